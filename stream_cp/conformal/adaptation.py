@@ -130,8 +130,8 @@ class AutoRadius(Paced):
             bound += (high - low) * self._shift
         elif self._shift > 0:
             # Nearly all scores tie at the bottom, and the few above may be wild: climb them by rank.
-            last = self.pool.count_up_to(bound) - 1
-            bound = self.pool[last + int(self._shift * (len(self.pool) - last))]
+            last = self.pool.size - self.pool.above_and_equal(bound)[0] - 1
+            bound = self.pool[last + int(self._shift * (self.pool.size - last))]
         return min(bound, low + self._HEADROOM * (high - low)), True
 
     def learn(self, missed: bool) -> None:
@@ -146,7 +146,7 @@ class AutoRadius(Paced):
     def _landmarks(self) -> tuple[float, float, float]:
         pool = self.pool
         bound, _ = rule.threshold(pool, self._level, 1.0)
-        return pool[pool.count_below(bound) // 10], bound, min(pool[len(pool) - 1], 2 * LARGEST)
+        return pool[pool.count_below(bound) // 10], bound, min(pool[pool.size - 1], 2 * LARGEST)
 
 
 MakeTuner = Callable[[Ranked, rule.Level], Fixed]

@@ -41,9 +41,6 @@ class Region(Protocol):
     def group(self) -> Hashable: ...
 
     @property
-    def _marks(self) -> tuple[int, ...]: ...
-
-    @property
     def _one_off(self) -> bool: ...
 
     def _status_of(self, label: Any) -> Status: ...
@@ -91,7 +88,9 @@ class Calibrator(ABC, Generic[RegionT]):
         # A region states the lowest level, which holds for any label. An unlisted label gets the highest.
         self._level, strictest = levels[0], self._for_a_tail(levels[-1])
         table = {label: self._for_a_tail(level) for label, level in table.items()}
-        plan = Plan(strictest, table, tails, self._retention(strictest), adapt, Pac if self._risk else tuner)
+        steady = adapt == "off" and tails == 1 and not (smoothed or window_size or self._risk)
+        retention = self._retention(strictest)
+        plan = Plan(strictest, table, tails, retention, adapt, Pac if self._risk else tuner, steady)
         self._strata = Strata(plan, max_groups, fallback)
         self._adapts = adapt != "off"
         self._taus = Draws(seed, "tau")
@@ -100,7 +99,7 @@ class Calibrator(ABC, Generic[RegionT]):
     @property
     def pool_size(self) -> int:
         """The scores held, over all pools. A region tells the size of the one that it came from."""
-        return self._strata.size
+        return sum(stratum.pool.size for stratum in self._strata)
 
     def calibrate(
         self, predictions: Iterable[Any], labels: Iterable[Any], *, groups: Iterable[Hashable] | None = None
@@ -119,13 +118,8 @@ class Calibrator(ABC, Generic[RegionT]):
         keys = zip(homes, labels if self.by_label else repeat(None), strict=False)
         self._strata.extend(zip(keys, scores, strict=True))
 
-    def update(self, region: RegionT, label: Any) -> bool:
-        """Learn the true label of an earlier prediction, and say whether its region covered it."""
-        score = self._score(region, label)
-        if region._marks:
-            self._feed_back(region, label)
-        self._strata.add(region.group, label if self.by_label else None, score)
-        return label in region
+    @abstractmethod
+    def update(self, region: RegionT, label: Any) -> bool: ...
 
     def p_value(self, region: RegionT, label: Any) -> float:
         """The p-value of a label for the prediction behind `region`, against the pool as it is now."""
@@ -137,6 +131,11 @@ class Calibrator(ABC, Generic[RegionT]):
         stratum, _ = self._strata.serving(region.group, label if self.by_label else None, one_off)
         views = zip(stratum.tuners, (score, -score), strict=False)
         return min(tails * min(rule.p_value(tuner.pool, each, region.tau) for tuner, each in views), 1.0)
+
+    def _target(self, label: Hashable) -> float:
+        """The error rate that a label is promised."""
+        plan = self._strata.plan
+        return (plan.level_of(label) if plan.label_levels else self._level).error_rate
 
     def _read_levels(self, given: Any) -> tuple[dict[Hashable, rule.Level], list[rule.Level]]:
         if not isinstance(given, Mapping):
@@ -213,7 +212,7 @@ class Calibrator(ABC, Generic[RegionT]):
         self._score_draws.count = saved.notes.get("score_draws", self._score_draws.count)
 
     def _stored_scores(self) -> int:
-        return self._strata.size
+        return self.pool_size
 
     def _with_draws(self, saved: Saved) -> Saved:
         saved.notes["draws"] = self._taus.count
@@ -226,6 +225,3 @@ class Calibrator(ABC, Generic[RegionT]):
 
     @abstractmethod
     def _score_example(self, prediction: Any, label: Any) -> float: ...
-
-    @abstractmethod
-    def _feed_back(self, region: RegionT, label: Any) -> None: ...

@@ -1,9 +1,12 @@
 """Seeded uniform draws whose whole state is a count."""
 
+from functools import lru_cache
 from hashlib import blake2b
-from math import ceil
 
-_MASK = 2**64 - 1
+import numpy as np
+from numpy.typing import NDArray
+
+_PAGE = 256
 
 
 class Draws:
@@ -18,18 +21,27 @@ class Draws:
         self.count = 0
 
     def draw(self) -> float:
+        count = self.count
         self.count += 1
-        bits = (self._origin + self.count * 0x9E3779B97F4A7C15) & _MASK
-        bits = (bits ^ bits >> 30) * 0xBF58476D1CE4E5B9 & _MASK
-        bits = (bits ^ bits >> 27) * 0x94D049BB133111EB & _MASK
-        return (((bits ^ bits >> 31) >> 11) + 1) / 2**53
+        return _page(self._origin, count // _PAGE)[count % _PAGE]
 
-    def sample(self, population: int, count: int) -> list[int]:
-        """Up to `count` distinct indices below `population`, in random order (Fisher and Yates's shuffle)."""
-        moved: dict[int, int] = {}
-        chosen = []
-        for left in range(population, max(population - count, 0), -1):
-            index = ceil(self.draw() * left) - 1
-            chosen.append(moved.get(index, index))
-            moved[index] = moved.get(left - 1, left - 1)
-        return chosen
+    def sample(self, population: int, count: int) -> NDArray[np.intp]:
+        """Up to `count` distinct indices below `population`, in random order."""
+        order = np.argsort(_uniforms(self._origin, self.count, population), kind="stable")
+        self.count += population
+        return order[:count]
+
+
+@lru_cache(maxsize=256)
+def _page(origin: int, number: int) -> list[float]:
+    """numpy makes many draws for the price of a few."""
+    draws: list[float] = _uniforms(origin, number * _PAGE, _PAGE).tolist()
+    return draws
+
+
+def _uniforms(origin: int, after: int, count: int) -> NDArray[np.float64]:
+    numbers = np.arange(after + 1, after + count + 1, dtype=np.uint64)
+    bits = np.uint64(origin) + numbers * np.uint64(0x9E3779B97F4A7C15)
+    bits = (bits ^ bits >> 30) * np.uint64(0xBF58476D1CE4E5B9)
+    bits = (bits ^ bits >> 27) * np.uint64(0x94D049BB133111EB)
+    return np.asarray(((bits ^ bits >> 31) >> 11) + 1, np.float64) / 2**53

@@ -10,8 +10,8 @@ from collections.abc import Callable, Mapping
 from math import inf, isinf, nextafter
 from typing import Any
 
-from stream_cp.conformal.floats import last_where, reach
-from stream_cp.conformal.values import LARGEST, as_number, as_score, check_choice
+from stream_cp.conformal.floats import around, last_where, reach
+from stream_cp.conformal.values import LARGEST, LEAST, as_number, as_score, check_choice
 
 Function = Callable[[Any, float], float]
 
@@ -50,7 +50,9 @@ class Absolute(TwoWay):
     """The distance from the prediction (Papadopoulos, Proedrou, Vovk and Gammerman, 2002)."""
 
     def read(self, prediction: Any) -> tuple[float, Any]:
-        if type(prediction) is not float and isinstance(prediction, Mapping):
+        if type(prediction) is float and LEAST <= prediction <= LARGEST:
+            return prediction, None
+        if isinstance(prediction, Mapping):
             return _field(prediction, "value"), None
         return as_number(prediction, "prediction"), None
 
@@ -64,7 +66,7 @@ class Absolute(TwoWay):
         return way * reach(way * centre, bound) + 0.0  # adding zero turns -0.0 into 0.0
 
     def ends(self, centre: float, basis: Any, below: float, above: float) -> tuple[float, float]:
-        return 0.0 - reach(-centre, below), reach(centre, above)  # the default, so spared two calls
+        return around(centre, above)
 
 
 class Signed(Absolute):
@@ -74,6 +76,8 @@ class Signed(Absolute):
 
     def of(self, centre: float, basis: Any, label: float) -> float:
         return label - centre
+
+    ends = TwoWay.ends
 
 
 class Normalized(TwoWay):
@@ -87,7 +91,7 @@ class Normalized(TwoWay):
 
     def excess(self, centre: float, basis: Any, label: float, way: int) -> float:
         ratio: float = way * (label - centre) / basis
-        return min(max(ratio, -LARGEST), LARGEST)
+        return min(max(ratio, LEAST), LARGEST)
 
     def end(self, centre: float, basis: Any, bound: float, way: int) -> float:
         if isinf(bound):
@@ -144,7 +148,7 @@ class Custom(IntervalScore):
 
     def __init__(self, function: Function, floor: float, ceiling: float) -> None:
         self._function = function
-        self._floor, self._ceiling = max(floor, -LARGEST), min(ceiling, LARGEST)
+        self._floor, self._ceiling = max(floor, LEAST), min(ceiling, LARGEST)
 
     def read(self, prediction: Any) -> tuple[float, Any]:
         if isinstance(prediction, Mapping):
@@ -172,7 +176,7 @@ class Custom(IntervalScore):
             return inf, -inf
         lower = last_where(inside, start, self._floor, self._STRIDE)
         upper = last_where(inside, start, self._ceiling, self._STRIDE)
-        return -inf if lower == -LARGEST else lower, inf if upper == LARGEST else upper
+        return -inf if lower == LEAST else lower, inf if upper == LARGEST else upper
 
     def _start(self, centre: float) -> float:
         return min(max(centre, self._floor), self._ceiling)

@@ -129,7 +129,7 @@ class IntervalCalibrator(Calibrator[PredictionInterval]):
             one_off = self._for_a_tail(level)
         tau = self._taus.draw() if self.smoothed else 1.0
         above, _, status, size, mark = self._strata.threshold(group, None, one_off, tau)
-        below = above if scoring.tails == 1 else self._strata.threshold(group, None, one_off, tau, 1)[0]
+        below = above if self._tails == 1 else self._strata.threshold(group, None, one_off, tau, 1)[0]
         lower, upper = scoring.ends(centre, basis, below, above)
         if not self._floor < lower <= upper < self._ceiling:
             lower, upper = self._trim(lower, upper, centre)
@@ -137,6 +137,15 @@ class IntervalCalibrator(Calibrator[PredictionInterval]):
         return PredictionInterval(
             lower, upper, level.value, size, status, centre, tau, group, marks, basis, one_off is not None
         )
+
+    def update(self, region: PredictionInterval, label: Any) -> bool:
+        """Learn the true label of an earlier prediction, and say whether its interval covered it."""
+        value = as_number(label, "label")
+        score = self._scoring.of(region.prediction, region._basis, value)
+        if region._marks:
+            self._feed_back(region, value)
+        self._strata.add(region.group, None, score)
+        return region.lower <= value <= region.upper
 
     def _trim(self, lower: float, upper: float, centre: float) -> tuple[float, float]:
         if lower == inf or upper == -inf:
@@ -155,10 +164,10 @@ class IntervalCalibrator(Calibrator[PredictionInterval]):
     def _score_example(self, prediction: Any, label: Any) -> float:
         return self._scoring.of(*self._scoring.read(prediction), as_number(label, "label"))
 
-    def _feed_back(self, region: PredictionInterval, label: Any) -> None:
-        value = self._clipped(float(label))  # no threshold could reach further
+    def _feed_back(self, region: PredictionInterval, label: float) -> None:
+        value = self._clipped(label)  # no threshold could reach further
         over, under = value > region.upper, value < region.lower
-        misses = (over, under) if self._scoring.tails == 2 else (over or under,)
+        misses = (over, under) if self._tails == 2 else (over or under,)
         self._strata.feed_back(region.group, None, region._marks[0], misses)
 
 

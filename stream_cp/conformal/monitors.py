@@ -6,6 +6,7 @@ those p-values uniform and independent (Vovk, Nouretdinov and Gammerman, Testing
 """
 
 from array import array
+from collections import defaultdict
 from collections.abc import Hashable, Mapping
 from typing import Any, Literal, NamedTuple
 
@@ -14,7 +15,7 @@ from stream_cp.conformal.calibrator import Calibrator, Region
 from stream_cp.conformal.draws import Draws
 from stream_cp.conformal.evidence import MissEvidence, RankEvidence
 from stream_cp.conformal.pool import Pool, Scores
-from stream_cp.conformal.storage import MONITORED, Key, Saved, key_of, name_of
+from stream_cp.conformal.storage import MONITORED, Key, Saved, key_of, name_of, no_scores
 from stream_cp.conformal.values import LARGEST
 
 FALSE_ALARM_EVERY = 1_000_000_000
@@ -81,7 +82,7 @@ class Monitors:
         self._thresholds = {kind: false_alarm_every / share for kind, share in _SHARES.items()}
         self._draws = Draws(calibrator.seed, "monitor")
         self._watches: dict[Key, Watch] = {}
-        self._size = 0
+        self._capacity = _MOST
         # The scores added to each pool, or None where the pool was replaced and must be saved whole.
         self._journal: dict[Key, array[float] | None] | None = None
 
@@ -89,11 +90,11 @@ class Monitors:
         """Call this once for each label, after the calibrator's own `update`."""
         calibrator, strata = self.calibrator, self.calibrator._strata
         score = calibrator._score(region, label)
-        stratum = strata.labels(region.group).get(label if calibrator.by_label else None)
+        stratum = strata.find(region.group, label if calibrator.by_label else None)
         if stratum is None:
             return []
         key, alarms = stratum.key, []
-        watch = self._watches.get(key) or self._watches.setdefault(key, Watch())
+        watch = self._watches.get(key) or self._open(key)
         target = stratum.level.error_rate if strata.plan.label_levels else 1 - region.confidence_level
         if watch.drift.update(self._rank(key, watch, score), self._thresholds["drift"]):
             self._replace(key, watch, ())  # or one change would go on raising alarms
@@ -111,24 +112,26 @@ class Monitors:
             for index, (kind, threshold) in enumerate(self._thresholds.items())
         }
 
+    def _open(self, key: Key) -> Watch:
+        watch = self._watches[key] = Watch()
+        self._capacity = min(max(_BUDGET // len(self._watches), _FEWEST), _MOST)
+        return watch
+
     def _rank(self, key: Key, watch: Watch, score: float) -> float:
         pool = watch.pool
         p_value = rule.p_value(pool, score, self._draws.draw())
         pool.add(score)
-        self._size += 1
-        if self._journal is not None and (added := self._journal.setdefault(key, array("d"))) is not None:
+        if self._journal is not None and (added := self._journal[key]) is not None:
             added.append(score)
-        capacity = min(max(_BUDGET // len(self._watches), _FEWEST), _MOST)
-        if len(pool) >= capacity:
+        if pool.size >= self._capacity:
             # The earlier p-values tell only the scores' order of arrival. A random half of their values
             # is blind to that order, which the latest half would not be, so the next p-values stay exact.
-            self._replace(key, watch, pool.to_array()[self._draws.sample(len(pool), capacity // 2)])
+            self._replace(key, watch, pool.to_array()[self._draws.sample(pool.size, self._capacity // 2)])
         if self.calibrator._strata.plan.tails == 2:  # either tail is strange; the fold is uniform too
             return 2 * min(p_value, 1 - p_value) or 1.0
         return p_value
 
     def _replace(self, key: Key, watch: Watch, scores: Scores) -> None:
-        self._size += len(scores) - len(watch.pool)
         watch.pool = Pool(scores)
         if self._journal is not None:
             self._journal[key] = None
@@ -139,31 +142,29 @@ class Monitors:
         return self._saved(dict.fromkeys(self._watches))
 
     def _save_changes(self) -> Saved:
-        journal, self._journal = self._journal, {}
+        journal, self._journal = self._journal, defaultdict(no_scores)
         return self._saved(journal or {})
 
     def _restore(self, saved: Saved) -> None:
         for name, (whole, *stakes) in saved.notes.get("watches", {}).items():
             key = key_of(name)
-            watch = self._watches.get(key) or self._watches.setdefault(key, Watch())
+            watch = self._watches.get(key) or self._open(key)
             scores = saved.scores.get(MONITORED + name, ())
             if whole:
-                self._size -= len(watch.pool)
                 watch.pool = Pool()
             watch.pool.extend(scores)
-            self._size += len(scores)
             watch.drift.stakes, watch.errors.stakes = map(list, stakes)
         self._draws.count = saved.notes.get("monitor_draws", self._draws.count)
 
     def _stored_scores(self) -> int:
-        return self._size
+        return sum(watch.pool.size for watch in self._watches.values())
 
     def _saved(self, changes: Mapping[Key, Scores | None]) -> Saved:
         saved = Saved({}, {"monitor_draws": self._draws.count, "watches": {}})
         for key, added in changes.items():
             name, watch = name_of(key), self._watches[key]
             saved.scores[MONITORED + name] = watch.pool.to_array() if added is None else added
-            saved.notes["watches"][name] = [added is None, watch.drift.stakes, watch.errors.stakes]
+            saved.notes["watches"][name] = [added is None, *(bets.stakes.copy() for bets in watch.evidence)]
         return saved
 
 

@@ -33,7 +33,7 @@ class Pac(Fixed):
     """The rule at the rank that the level's risk allows."""
 
     def threshold(self, tau: float) -> tuple[float, bool]:
-        return rule.threshold(self.pool, self._level.for_pool(len(self.pool)), tau)
+        return rule.threshold(self.pool, self._level.for_pool(self.pool.size), tau)
 
 
 @lru_cache(maxsize=4096)

@@ -1,11 +1,12 @@
 """An exact sorted multiset of scores.
 
-Scores lie in sorted blocks of raw doubles, so each costs little more than its eight bytes. Two aids turn a
-rank into a place:
+Scores lie in blocks of raw doubles, so each costs little more than its eight bytes. Fences keep the blocks in
+order. Within a block, order is kept only once it has been read: until then a score is just appended. Two aids
+turn a rank into a place:
 
 - a Fenwick tree over the blocks' lengths, dropped when a block splits or empties and rebuilt on demand;
-- a cursor on the block last read. A threshold moves by at most one rank per insert, so reading it seldom
-  needs the tree, and a pool that is only asked for thresholds seldom pays to keep one.
+- a cursor on the block last read. A threshold moves by at most one rank per insert, so a pool that is only
+  asked for thresholds needs no tree, and orders little but that one block.
 """
 
 from array import array
@@ -24,13 +25,14 @@ Scores = Sequence[float] | NDArray[np.float64]
 class Ranked(Protocol):
     """What the p-value rule reads."""
 
-    def __len__(self) -> int: ...
+    @property
+    def size(self) -> int: ...
 
     def __getitem__(self, rank: int, /) -> float: ...
 
     def count_below(self, score: float, /) -> int: ...
 
-    def count_up_to(self, score: float, /) -> int: ...
+    def above_and_equal(self, score: float, /) -> tuple[int, int]: ...
 
 
 class Pool:
@@ -46,58 +48,71 @@ class Pool:
         self._fill(np.asarray(scores, dtype=np.float64))
 
     def __len__(self) -> int:
-        return self._size
+        return self.size
 
     def __iter__(self) -> Iterator[float]:
-        for block in self._blocks:
-            yield from block
+        for index in range(len(self._blocks)):
+            yield from self._read(index)
 
     def __getitem__(self, rank: int) -> float:
         """The score with `rank` scores before it."""
-        if not 0 <= rank < self._size:
-            raise IndexError(f"a pool of {self._size} scores has no rank {rank}")
         if not 0 <= rank - self._before_cursor < len(self._blocks[self._cursor]):
             self._move_cursor(rank)
         return self._blocks[self._cursor][rank - self._before_cursor]
 
     def count_below(self, score: float) -> int:
         index = bisect_left(self._fences, score)
-        return self._count_before(index) + bisect_left(self._blocks[index], score)
+        return self._count_before(index) + bisect_left(self._read(index), score)
 
     def count_up_to(self, score: float) -> int:
+        return self.size - self.above_and_equal(score)[0]
+
+    def above_and_equal(self, score: float) -> tuple[int, int]:
         index = bisect_right(self._fences, score)
-        return self._count_before(index) + bisect_right(self._blocks[index], score)
+        block = self._read(index)
+        place = bisect_right(block, score)
+        up_to = self._count_before(index) + place
+        may_tie = not place or block[place - 1] == score
+        return self.size - up_to, up_to - self.count_below(score) if may_tie else 0
 
     def add(self, score: float) -> None:
         index = bisect_right(self._fences, score)
         block = self._blocks[index]
-        insort(block, score)
-        self._resize(index, 1)
+        if self._in_order[index]:
+            insort(block, score)
+        else:
+            block.append(score)
+        self.size += 1
+        if index < self._cursor:
+            self._before_cursor += 1
+        if self._tree:
+            self._tell_tree(index, 1)
         if len(block) > BLOCK_SIZE:
             self._split(index)
 
     def remove(self, score: float) -> None:
         """Take out one copy of `score`."""
         rank = self.count_below(score)
-        if rank == self._size or self[rank] != score:
+        if rank == self.size or self[rank] != score:
             raise ValueError(f"{score!r} is not in the pool")
         index = self._cursor
         del self._blocks[index][rank - self._before_cursor]
-        self._resize(index, -1)
+        self.size -= 1
+        self._tell_tree(index, -1)
         if not self._blocks[index] and self._fences:
-            del self._blocks[index], self._fences[max(index - 1, 0)]
+            del self._blocks[index], self._in_order[index], self._fences[max(index - 1, 0)]
             self._forget_layout()
 
     def extend(self, scores: Scores) -> None:
         fresh = np.asarray(scores, dtype=np.float64)
-        if len(fresh) * 16 > self._size:  # so many that one sort is cheaper than inserting each
-            self._fill(np.concatenate([self.to_array(), fresh]))
+        if len(fresh) * 16 > self.size:  # so many that one sort is cheaper than inserting each
+            self._fill(np.concatenate([*self._blocks, fresh]))
         else:
             for score in fresh.tolist():
                 self.add(score)
 
     def to_array(self) -> NDArray[np.float64]:
-        return np.concatenate([np.frombuffer(block) for block in self._blocks])
+        return np.concatenate([np.sort(block) for block in self._blocks])
 
     def _fill(self, scores: NDArray[np.float64]) -> None:
         # Blocks of uneven length: equal ones would fill at one pace, then all split at once.
@@ -106,36 +121,56 @@ class Pool:
         self._blocks = [array("d", part.tobytes()) for part in np.split(ordered, cuts[cuts < len(ordered)])]
         # Block i holds nothing above fence i, and block i + 1 nothing below it.
         self._fences = [block[0] for block in self._blocks[1:]]
-        self._size = len(ordered)
+        self._in_order = [False] * len(self._blocks)
+        self.size = len(ordered)
         self._forget_layout()
 
     def _forget_layout(self) -> None:
         self._tree: list[int] = []
         self._cursor = self._before_cursor = 0
+        self._read(0)
 
-    def _resize(self, index: int, change: int) -> None:
-        self._size += change
-        if index < self._cursor:
-            self._before_cursor += change
-        if tree := self._tree:
-            node, end = index + 1, len(tree)
-            while node < end:
-                tree[node] += change
-                node += node & -node
+    def _read(self, index: int) -> "array[float]":
+        """The cursor's block has always been read."""
+        if not self._in_order[index]:
+            np.frombuffer(self._blocks[index]).sort()
+            self._in_order[index] = True
+        return self._blocks[index]
 
     def _split(self, index: int) -> None:
-        block, half = self._blocks[index], BLOCK_SIZE // 2
+        block, half = self._read(index), BLOCK_SIZE // 2
         self._blocks[index : index + 1] = block[:half], block[half:]
+        self._in_order[index : index + 1] = index == self._cursor, False
         self._fences.insert(index, block[half])
         self._tree = []
         if index < self._cursor:
             self._cursor += 1
+
+    def _move_cursor(self, rank: int) -> None:
+        if not 0 <= rank < self.size:
+            raise IndexError(f"a pool of {self.size} scores has no rank {rank}")
+        index, before = self._cursor, self._before_cursor
+        if rank == before - 1:
+            index, before = index - 1, before - len(self._blocks[index - 1])
+        elif rank == before + len(self._blocks[index]):
+            index, before = index + 1, rank
+        else:
+            index, before = self._search_tree(rank)
+        self._cursor, self._before_cursor = index, before
+        self._read(index)
 
     def _build_tree(self) -> list[int]:
         totals = np.cumsum([0, *map(len, self._blocks)])
         nodes = np.arange(len(totals))
         self._tree += (totals - totals[nodes & (nodes - 1)]).tolist()
         return self._tree
+
+    def _tell_tree(self, index: int, change: int) -> None:
+        tree = self._tree
+        node, end = index + 1, len(tree)
+        while node < end:
+            tree[node] += change
+            node += node & -node
 
     def _count_before(self, index: int) -> int:
         tree, count = self._tree or self._build_tree(), 0
@@ -144,14 +179,15 @@ class Pool:
             index &= index - 1
         return count
 
-    def _move_cursor(self, rank: int) -> None:
+    def _search_tree(self, rank: int) -> tuple[int, int]:
+        """The block that holds that rank, and how many scores lie before it."""
         tree, index, before = self._tree or self._build_tree(), 0, 0
         step = 1 << len(tree).bit_length()
         while step := step >> 1:
             if index + step < len(tree) and before + tree[index + step] <= rank:
                 index += step
                 before += tree[index]
-        self._cursor, self._before_cursor = index, before
+        return index, before
 
 
 class Mirror:
@@ -160,14 +196,16 @@ class Mirror:
     def __init__(self, pool: Pool) -> None:
         self._pool = pool
 
-    def __len__(self) -> int:
-        return len(self._pool)
+    @property
+    def size(self) -> int:
+        return self._pool.size
 
     def __getitem__(self, rank: int) -> float:
-        return -self._pool[len(self._pool) - 1 - rank]
+        return -self._pool[self._pool.size - 1 - rank]
 
     def count_below(self, score: float) -> int:
-        return len(self._pool) - self._pool.count_up_to(-score)
+        return self._pool.above_and_equal(-score)[0]
 
-    def count_up_to(self, score: float) -> int:
-        return len(self._pool) - self._pool.count_below(-score)
+    def above_and_equal(self, score: float) -> tuple[int, int]:
+        above, equal = self._pool.above_and_equal(-score)
+        return self._pool.size - above - equal, equal

@@ -16,20 +16,18 @@ class Growing:
 
     def __init__(self, limit: int) -> None:
         self.pool = Pool()
-        self.size = 0
         self._limit = limit
 
     def add(self, score: float) -> bool:
         """Says whether the score was taken."""
-        if self.size >= self._limit:
+        if self.pool.size >= self._limit:
             return False
         self.pool.add(score)
-        self.size += 1
         return True
 
     def extend(self, scores: Scores) -> Scores:
         """Returns the scores that were taken."""
-        taken = scores[: max(self._limit - self.size, 0)]
+        taken = scores[: max(self._limit - self.pool.size, 0)]
         self.restore(taken, in_order=True)
         return taken
 
@@ -39,7 +37,6 @@ class Growing:
     def restore(self, scores: Scores, *, in_order: bool) -> None:
         # All of them, even past a lowered limit: a save is sorted, so its first scores are no fair sample.
         self.pool.extend(scores)
-        self.size = len(self.pool)
 
 
 class Window:
@@ -49,16 +46,14 @@ class Window:
 
     def __init__(self, limit: int) -> None:
         self.pool = Pool()
-        self.size = 0
         self._limit = limit
         self._ring = array("d")
         self._oldest = 0
 
     def add(self, score: float) -> bool:
         self.pool.add(score)
-        if self.size < self._limit:
+        if len(self._ring) < self._limit:
             self._ring.append(score)
-            self.size += 1
         else:
             self.pool.remove(self._ring[self._oldest])
             self._ring[self._oldest] = score

@@ -55,7 +55,8 @@ class Level(Target):
 
 
 def p_value(pool: Ranked, score: float, tau: float) -> float:
-    numerator, denominator = _p_value_ratio(pool, score, tau)
+    above, ties = pool.above_and_equal(score)
+    numerator, denominator = ratio(above, ties, pool.size, tau)
     return numerator / denominator
 
 
@@ -64,7 +65,7 @@ def threshold(pool: Ranked, level: Target, tau: float) -> tuple[float, bool]:
 
     A pool too small for the level admits everything, whatever tau is.
     """
-    size = len(pool)
+    size = pool.size
     strangest = (size + 1) * level.misses // level.out_of
     if strangest < 1:
         return inf, True
@@ -82,17 +83,22 @@ def threshold(pool: Ranked, level: Target, tau: float) -> tuple[float, bool]:
     return pool[below - 1], _admits(pool, level, pool[below - 1], tau)
 
 
+def next_step(level: Target, size: int) -> int:
+    """The size at which a growing pool's threshold next moves one place down from the top.
+
+    >>> next_step(Level(0.9), 20)
+    29
+    """
+    strangest = (size + 1) * level.misses // level.out_of
+    return ((strangest + 1) * level.out_of - 1) // level.misses
+
+
 def _admits(pool: Ranked, level: Target, score: float, tau: float) -> bool:
-    return exceeds(_p_value_ratio(pool, score, tau), level)
+    return exceeds(ratio(*pool.above_and_equal(score), pool.size, tau), level)
 
 
 def exceeds(p: tuple[int, int], level: Target) -> bool:
     return p[0] * level.out_of > level.misses * p[1]
-
-
-def _p_value_ratio(pool: Ranked, score: float, tau: float) -> tuple[int, int]:
-    up_to = pool.count_up_to(score)
-    return ratio(len(pool) - up_to, up_to - pool.count_below(score), len(pool), tau)
 
 
 def ratio(above: int, ties: int, size: int, tau: float) -> tuple[int, int]:

@@ -23,6 +23,11 @@ class SetScore(ABC):
         scores, unknown = self.of_all(probabilities, draw)
         return scores.get(label, unknown)
 
+    def up_to(self, highest: float, probabilities: Probabilities, draw: float) -> tuple[list[Any], bool]:
+        """The classes mentioned that score no higher, and whether any other does."""
+        scores, unknown = self.of_all(probabilities, draw)
+        return [label for label, score in scores.items() if score <= highest], unknown <= highest
+
 
 class Lac(SetScore):
     """One minus the probability (Sadinle, Lei and Wasserman, 2019)."""
@@ -32,6 +37,9 @@ class Lac(SetScore):
 
     def of(self, probabilities: Probabilities, label: Any, draw: float) -> float:
         return 1.0 - probabilities.get(label, 0.0)
+
+    def up_to(self, highest: float, probabilities: Probabilities, draw: float) -> tuple[list[Any], bool]:
+        return [label for label, p in probabilities.items() if 1.0 - p <= highest], highest >= 1.0
 
 
 class Margin(SetScore):

@@ -170,19 +170,24 @@ class SetCalibrator(Calibrator[PredictionSet]):
         if self.by_label:
             self._list_known_classes(probabilities, closed, group)
         draw = self._score_draws.draw() if self._scoring.randomised else None
-        scores, unknown = self._scoring.of_all(probabilities, draw or 1.0)
         tau = self._taus.draw() if self.smoothed else 1.0
-        if self.by_label:
-            labels, readiness, size, marks = self._judge_by_label(scores, group, one_off, tau)
-            includes_unknown, status = not self.classes, _BY_READINESS[min(readiness, default=0)]
-        else:
-            bound, admitted, status, size, mark = self._strata.threshold(group, None, one_off, tau)
-            highest = bound if admitted else nextafter(bound, -inf)
-            labels = [label for label, score in scores.items() if score <= highest]
-            includes_unknown, marks, readiness = unknown <= highest, (mark,), ()
-        if not labels and self.never_empty and probabilities:
+        try:
+            if self.by_label:
+                scores, _ = self._scoring.of_all(probabilities, draw or 1.0)
+                labels, readiness, size, marks = self._judge_by_label(scores, group, one_off, tau)
+                includes_unknown, status = not self.classes, _BY_READINESS[min(readiness, default=0)]
+            else:
+                bound, admitted, status, size, mark = self._strata.threshold(group, None, one_off, tau)
+                highest = bound if admitted else nextafter(bound, -inf)
+                labels, includes_unknown = self._scoring.up_to(highest, probabilities, draw or 1.0)
+                marks, readiness = (mark,), ()
+        except BaseException:  # from a user's score function; a refused event must change nothing
+            self._taus.count -= bool(self.smoothed)
+            raise
+        if len(labels) > 1:
+            labels.sort(key=probabilities.__getitem__, reverse=True)
+        elif not labels and self.never_empty and probabilities:
             labels = [max(probabilities, key=probabilities.__getitem__)]
-        labels.sort(key=probabilities.__getitem__, reverse=True)
         region = PredictionSet(
             tuple(labels),
             includes_unknown,
@@ -201,7 +206,15 @@ class SetCalibrator(Calibrator[PredictionSet]):
             one_off is not None,
             () if status == "calibrated" else readiness,
         )
-        return self._with_p_values(region, scores, unknown) if with_p_values else region
+        return self._with_p_values(region) if with_p_values else region
+
+    def update(self, region: PredictionSet, label: Any) -> bool:
+        """Learn the true label of an earlier prediction, and say whether its set covered it."""
+        score, covered = self._score(region, label), label in region
+        if region._marks:
+            self._feed_back(region, label, not covered)
+        self._strata.add(region.group, label if self.by_label else None, score)
+        return covered
 
     def _judge_by_label(
         self, scores: dict[Any, float], group: Hashable, one_off: rule.Level | None, tau: float
@@ -228,9 +241,8 @@ class SetCalibrator(Calibrator[PredictionSet]):
             if label not in classes:
                 raise ValueError(f"confidence_level names {label!r}, but the classes are {list(classes)}")
 
-    def _with_p_values(
-        self, region: PredictionSet, scores: dict[Any, float], unknown: float
-    ) -> PredictionSet:
+    def _with_p_values(self, region: PredictionSet) -> PredictionSet:
+        scores, unknown = self._scoring.of_all(region.prediction, region._draw or 1.0)
         p_values = {label: self._p_value(region, label, score) for label, score in scores.items()}
         # By label, an unknown class has an empty pool, whose p-value says nothing about this prediction.
         other = 0.0 if self.by_label else self._p_value(region, None, unknown)
@@ -247,11 +259,9 @@ class SetCalibrator(Calibrator[PredictionSet]):
         draw = self._score_draws.draw() if self._scoring.randomised else 1.0
         return self._scoring.of(probabilities, label, draw)
 
-    def _feed_back(self, region: PredictionSet, label: Any) -> None:
-        misses = (label not in region,)
+    def _feed_back(self, region: PredictionSet, label: Any, missed: bool) -> None:
         if not self.by_label:
-            self._strata.feed_back(region.group, None, region._marks[0], misses)
+            self._strata.feed_back(region.group, None, region._marks[0], [missed])
         elif label in region.prediction:
-            self._strata.feed_back(
-                region.group, label, region._marks[[*region.prediction].index(label)], misses
-            )
+            mark = region._marks[[*region.prediction].index(label)]
+            self._strata.feed_back(region.group, label, mark, [missed])

@@ -1,6 +1,7 @@
 """What a calibrator or its monitors hand to whoever stores them, whole or piecemeal."""
 
 import json
+from array import array
 from collections.abc import Hashable
 from typing import Any, NamedTuple
 
@@ -21,6 +22,10 @@ class Saved(NamedTuple):
 
     scores: dict[str, Scores]
     notes: dict[str, Any]
+
+
+def no_scores() -> "array[float]":
+    return array("d")
 
 
 def name_of(key: Key) -> str:

@@ -4,11 +4,12 @@ Each pool is a confidence machine of its own, so the guarantee holds within each
 Gammerman and Shafer, Algorithmic Learning in a Random World, chapter 4). The pool of group None is the shared
 one. It takes events without a group, groups beyond the cap and, with `fallback`, a copy of every other score.
 
-Only a label makes a pool. Predicting changes nothing here.
+Only a label makes a pool. Predicting changes nothing that is stored.
 """
 
 from array import array
-from collections.abc import Callable, Hashable, Iterable, Mapping
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from math import inf
 from typing import Any, Literal
@@ -17,7 +18,7 @@ from stream_cp.conformal import rule
 from stream_cp.conformal.adaptation import MakeTuner
 from stream_cp.conformal.pool import Mirror, Scores
 from stream_cp.conformal.retention import Retention
-from stream_cp.conformal.storage import IN_ORDER, MONITORED, Key, Saved, key_of, name_of
+from stream_cp.conformal.storage import IN_ORDER, MONITORED, Key, Saved, key_of, name_of, no_scores
 
 Status = Literal["warming_up", "fallback", "calibrated"]
 
@@ -37,46 +38,59 @@ class Plan:
     retention: Callable[[], Retention]
     adapt: str
     tuner: MakeTuner
+    # Whether a threshold is the k-th largest score of a growing pool, with k set by its size alone.
+    steady: bool
+
+    def level_of(self, label: Hashable) -> rule.Level:
+        return self.label_levels.get(label, self.level)
 
 
 class Stratum:
     def __init__(self, key: Key, plan: Plan) -> None:
         self.key = key
-        self.level = plan.label_levels.get(key[1], plan.level)
+        self.level = plan.level_of(key[1])
         self.kept = plan.retention()
-        views = (self.kept.pool, Mirror(self.kept.pool))
+        self.pool = self.kept.pool
+        views = (self.pool, Mirror(self.pool))
         self.tuners = [plan.tuner(view, self.level) for view in views[: plan.tails]]
         self.seen = 0
+        # A steady threshold stands until a higher score comes or the pool reaches this size. Nine labels in
+        # ten, at 95%, do neither.
+        self.bound, self.stands_until = inf, 0
 
     def is_warm(self, one_off: rule.Level | None) -> bool:
-        return self.kept.size >= (one_off or self.level).scores_needed
+        return self.pool.size >= (one_off or self.level).scores_needed
 
 
 class Strata:
     def __init__(self, plan: Plan, max_groups: int, fallback: bool) -> None:
         self.plan = plan
-        self.size = 0
         self._max_groups = max_groups
         self._fallback = fallback
         self._groups: dict[Hashable, dict[Hashable, Stratum]] = {None: {}}
         self._blank = Stratum((None, None), plan)
         self._journal: dict[Stratum, array[float]] | None = None
 
+    def __iter__(self) -> Iterator[Stratum]:
+        for strata in self._groups.values():
+            yield from strata.values()
+
     def home(self, group: Hashable) -> Hashable:
         """The group whose pools take this one's scores: itself, or None once the cap is reached."""
         return group if group in self._groups or len(self._groups) <= self._max_groups else None
+
+    def find(self, group: Hashable, label: Hashable) -> Stratum | None:
+        return (self._groups.get(group) or self.labels(group)).get(label)
 
     def labels(self, group: Hashable) -> Mapping[Hashable, Stratum]:
         return self._groups.get(self.home(group), _NO_POOLS)
 
     def warm(self) -> set[Key]:
-        return {
-            each.key for strata in self._groups.values() for each in strata.values() if each.is_warm(None)
-        }
+        return {stratum.key for stratum in self if stratum.is_warm(None)}
 
     def serving(self, group: Hashable, label: Hashable, one_off: rule.Level | None) -> tuple[Stratum, Status]:
         own = self._groups.get(group, _NO_POOLS).get(label, self._blank)
-        if own.kept.size >= (one_off or own.level).scores_needed:  # is_warm, without the call
+        if own.is_warm(one_off):
             return own, "calibrated"
         shared, homeless = self._groups[None].get(label, self._blank), self.home(group) is None
         if (self._fallback or homeless) and shared.is_warm(one_off):
@@ -90,21 +104,29 @@ class Strata:
 
         The mark is for `feed_back`: how many scores the pool had seen, with bits inverted for a fallback.
         """
+        try:
+            own = self._groups[group][label]
+        except KeyError:
+            own = self._blank
+        if own.pool.size < own.stands_until and not one_off:
+            return own.bound, True, "calibrated", own.pool.size, own.seen
         stratum, status = self.serving(group, label, one_off)
         if status == "warming_up":
             bound, admitted = inf, True
         elif one_off:
             pool = stratum.tuners[tail].pool
-            bound, admitted = rule.threshold(pool, one_off.for_pool(len(pool)), tau)
+            bound, admitted = rule.threshold(pool, one_off.for_pool(pool.size), tau)
         else:
             bound, admitted = stratum.tuners[tail].threshold(tau)
+            if self.plan.steady:
+                stratum.bound, stratum.stands_until = bound, rule.next_step(stratum.level, stratum.pool.size)
         mark = ~stratum.seen if status == "fallback" else stratum.seen
-        return bound, admitted, status, stratum.kept.size, mark
+        return bound, admitted, status, stratum.pool.size, mark
 
     def feed_back(self, group: Hashable, label: Hashable, mark: int, misses: Iterable[bool]) -> None:
         """Tell the pool that set a region how each of its tails fared."""
         group, seen = (None, ~mark) if mark < 0 else (group, mark)
-        stratum = self.labels(group).get(label)
+        stratum = self.find(group, label)
         if stratum is None:
             return
         for tuner, missed in zip(stratum.tuners, misses, strict=True):
@@ -114,16 +136,18 @@ class Strata:
         self._note(stratum, ())
 
     def add(self, group: Hashable, label: Hashable, score: float) -> None:
-        stratum = self._groups.get(group, _NO_POOLS).get(label) or self._admit(group, label)
-        if stratum is None:
-            return
-        kept = stratum.kept
-        before = kept.size
-        taken = kept.add(score)
-        self.size += kept.size - before
+        try:
+            stratum = self._groups[group][label]
+        except KeyError:
+            if (admitted := self._admit(group, label)) is None:
+                return
+            stratum = admitted
+        taken = stratum.kept.add(score)
         stratum.seen += 1
+        if score > stratum.bound:
+            stratum.stands_until = 0
         if self._journal is not None:
-            self._note(stratum, (score,) * taken)
+            self._journal[stratum].extend((score,) * taken)
         if self._fallback and stratum.key[0] is not None:
             self.add(None, label, score)
 
@@ -136,27 +160,24 @@ class Strata:
                 batches.setdefault(self._admit(home, label), array("d")).append(score)
         for stratum, scores in batches.items():
             if stratum:
-                before = stratum.kept.size
                 self._note(stratum, stratum.kept.extend(scores))
-                self.size += stratum.kept.size - before
                 stratum.seen += len(scores)
+                stratum.stands_until = 0
 
     def save(self) -> Saved:
-        everyone = (stratum for strata in self._groups.values() for stratum in strata.values())
-        return self._saved({stratum: stratum.kept.save() for stratum in everyone})
+        return self._saved({stratum: stratum.kept.save() for stratum in self})
 
     def save_changes(self) -> Saved:
-        journal, self._journal = self._journal, {}
+        journal, self._journal = self._journal, defaultdict(no_scores)
         return self._saved(journal or {})
 
     def restore(self, saved: Saved) -> None:
         for name, scores in saved.scores.items():
             if len(scores) and not name.startswith(MONITORED):
                 stratum = self._open(key_of(name.removeprefix(IN_ORDER)))
-                before = stratum.kept.size
                 stratum.kept.restore(scores, in_order=name.startswith(IN_ORDER))
-                self.size += stratum.kept.size - before
                 stratum.seen += len(scores)
+                stratum.stands_until = 0
         # Filed under the kind of adaptation, so that another kind starts afresh.
         for name, (seen, *states) in saved.notes.get(self.plan.adapt, {}).items():
             stratum = self._open(key_of(name))
@@ -176,7 +197,7 @@ class Strata:
 
     def _note(self, stratum: Stratum, scores: Scores) -> None:
         if self._journal is not None:
-            self._journal.setdefault(stratum, array("d")).extend(scores)
+            self._journal[stratum].extend(scores)
 
     def _saved(self, scores: Mapping[Stratum, Scores]) -> Saved:
         notes: dict[str, Any] = {}

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 # Far enough inside the floats that no score, and no end of an interval, can overflow.
-LARGEST = 1e300
+LEAST, LARGEST = -1e300, 1e300
 
 _NUMBERS: tuple[type[Any], ...] = (float, int, Real, Decimal)
 
@@ -27,11 +27,11 @@ def is_closed(prediction: Any) -> bool:
 
 
 def as_number(value: Any, name: str) -> float:
-    if type(value) is float and -LARGEST <= value <= LARGEST:
+    if type(value) is float and LEAST <= value <= LARGEST:
         return value
     if isinstance(value, _NUMBERS) and not isinstance(value, bool):
         number = value if isinstance(value, int) else float(value)
-        if -LARGEST <= number <= LARGEST:
+        if LEAST <= number <= LARGEST:
             return float(number)
     raise ValueError(f"{name} must be a finite number within ±{LARGEST:g}, not {reprlib.repr(value)}")
 
@@ -43,7 +43,7 @@ def as_probabilities(prediction: Any, classes: Sequence[Hashable]) -> dict[Any, 
     {'ham': 0.75, 'spam': 0.25}
     """
     if isinstance(prediction, (dict, Mapping)):
-        probabilities = {label: _as_probability(value) for label, value in prediction.items()}
+        probabilities = _checked({**prediction})
         for label in classes:
             probabilities.setdefault(label, 0.0)
         return probabilities
@@ -52,7 +52,7 @@ def as_probabilities(prediction: Any, classes: Sequence[Hashable]) -> dict[Any, 
             raise ValueError(
                 f"prediction lists {len(prediction)} probabilities, but `classes` names {len(classes)}"
             )
-        return dict(zip(classes, map(_as_probability, prediction), strict=True))
+        return _checked(dict(zip(classes, prediction, strict=True)))
     probability = _as_probability(prediction)
     if len(classes) not in (0, 2):
         raise ValueError(
@@ -120,9 +120,16 @@ def as_score(value: Any) -> float:
     raise ValueError(f"the score function must return a number above -inf, not {reprlib.repr(value)}")
 
 
+def _checked(probabilities: dict[Any, Any]) -> dict[Any, float]:
+    for value in probabilities.values():
+        if type(value) is not float or not 0.0 <= value <= 1.0:
+            return {label: _as_probability(value) for label, value in probabilities.items()}
+    return probabilities
+
+
 def _as_probability(value: Any) -> float:
-    if type(value) is float and 0.0 <= value <= 1.0:
-        return value
+    if isinstance(value, float) and 0.0 <= value <= 1.0:
+        return float(value)
     if isinstance(value, _NUMBERS) and not isinstance(value, bool) and value == value and 0 <= value <= 1:
         return float(value)
     raise ValueError(f"prediction must hold probabilities in [0, 1], not {reprlib.repr(value)}")

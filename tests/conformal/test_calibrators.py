@@ -1,11 +1,15 @@
 import pickle
+import random
+from bisect import insort
 from decimal import Decimal
-from math import inf, nan
+from fractions import Fraction
+from math import ceil, inf, nan
 
 import numpy as np
 import pytest
 
 from stream_cp import IntervalCalibrator, SetCalibrator
+from stream_cp.conformal import pool
 
 
 def test_a_late_label_is_judged_by_the_region_that_was_emitted():
@@ -96,3 +100,21 @@ def test_bad_history_is_named_and_adds_nothing(predictions, labels, message):
     with pytest.raises(ValueError, match=message):
         calibrator.calibrate(predictions, labels)
     assert calibrator.pool_size == 0
+
+
+@pytest.mark.parametrize("level", [0.5, 0.9, 0.95, 0.999])
+def test_a_remembered_threshold_equals_a_sorted_list_through_blocks_ties_and_bulk(monkeypatch, level):
+    monkeypatch.setattr(pool, "BLOCK_SIZE", 16)
+    rng, calibrator, scores = random.Random(0), IntervalCalibrator(level), []
+    for step in range(6_000):
+        rank = ceil(Fraction(str(level)) * (len(scores) + 1))
+        region = calibrator.predict(0.0)
+        assert region.upper == (scores[rank - 1] if rank <= len(scores) else inf)
+        spread = 1 + step // 1_000 % 3 * 50
+        labels = [rng.randrange(40 * spread) / 8 for _ in range(rng.choice([1] * 50 + [0, 9]))]
+        if len(labels) == 1:
+            calibrator.update(region, *labels)
+        else:
+            calibrator.calibrate([0.0] * len(labels), labels)
+        for label in labels:
+            insort(scores, label)

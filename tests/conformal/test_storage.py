@@ -8,6 +8,7 @@ import pytest
 
 from stream_cp import IntervalCalibrator, PredictionInterval, PredictionSet, SetCalibrator
 from stream_cp.conformal import monitors as monitors_module
+from stream_cp.conformal.draws import Draws
 from stream_cp.conformal.monitors import Monitors
 from stream_cp.conformal.storage import Saved
 from tests.conformal.test_validity import tied_classes
@@ -137,3 +138,13 @@ def test_adaptation_and_level_may_change_across_a_restart(then, now):
     run(Monitors(new), waiting, 1, 20)
     assert new.pool_size == old.pool_size + 20
     assert new.predict(0, group="a").status == "calibrated"
+
+
+def test_draws_are_splitmix64_from_any_count():
+    draws = Draws(3, "tau")
+    for count in [0, 1, 255, 256, 257, 10**12, 5]:
+        bits = (draws._origin + (count + 1) * 0x9E3779B97F4A7C15) % 2**64
+        bits = (bits ^ bits >> 30) * 0xBF58476D1CE4E5B9 % 2**64
+        bits = (bits ^ bits >> 27) * 0x94D049BB133111EB % 2**64
+        draws.count = count
+        assert draws.draw() == (((bits ^ bits >> 31) >> 11) + 1) / 2**53
