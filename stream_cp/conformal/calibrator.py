@@ -132,10 +132,10 @@ class Calibrator(ABC, Generic[RegionT]):
         views = zip(stratum.tuners, (score, -score), strict=False)
         return min(tails * min(rule.p_value(tuner.pool, each, region.tau) for tuner, each in views), 1.0)
 
-    def _target(self, label: Hashable) -> float:
-        """The error rate that a label is promised."""
+    def _target(self, label: Hashable, confidence_level: float) -> float:
+        """The error rate that a label is promised by a region which states that level."""
         plan = self._strata.plan
-        return (plan.level_of(label) if plan.label_levels else self._level).error_rate
+        return plan.level_of(label).error_rate if plan.label_levels else 1 - confidence_level
 
     def _read_levels(self, given: Any) -> tuple[dict[Hashable, rule.Level], list[rule.Level]]:
         if not isinstance(given, Mapping):

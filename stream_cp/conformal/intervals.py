@@ -36,7 +36,7 @@ class PredictionInterval(Struct, frozen=True, array_like=True, gc=False):
 
     @property
     def width(self) -> float:
-        return max(self.upper - self.lower, 0.0)
+        return self.upper - self.lower if self.lower < self.upper else 0.0
 
     def _status_of(self, label: Any) -> Status:
         return self.status

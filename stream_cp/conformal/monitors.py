@@ -88,14 +88,14 @@ class Monitors:
 
     def update(self, region: Region, label: Any) -> list[Alarm]:
         """Call this once for each label, after the calibrator's own `update`."""
-        calibrator, strata = self.calibrator, self.calibrator._strata
+        calibrator = self.calibrator
         score = calibrator._score(region, label)
-        stratum = strata.find(region.group, label if calibrator.by_label else None)
+        stratum = calibrator._strata.find(region.group, label if calibrator.by_label else None)
         if stratum is None:
             return []
         key, alarms = stratum.key, []
         watch = self._watches.get(key) or self._open(key)
-        target = stratum.level.error_rate if strata.plan.label_levels else 1 - region.confidence_level
+        target = calibrator._target(label, region.confidence_level)
         if watch.drift.update(self._rank(key, watch, score), self._thresholds["drift"]):
             self._replace(key, watch, ())  # or one change would go on raising alarms
             alarms.append(_alarm("drift", key, target))
@@ -127,7 +127,7 @@ class Monitors:
             # The earlier p-values tell only the scores' order of arrival. A random half of their values
             # is blind to that order, which the latest half would not be, so the next p-values stay exact.
             self._replace(key, watch, pool.to_array()[self._draws.sample(pool.size, self._capacity // 2)])
-        if self.calibrator._strata.plan.tails == 2:  # either tail is strange; the fold is uniform too
+        if self.calibrator._tails == 2:  # either tail is strange; the fold is uniform too
             return 2 * min(p_value, 1 - p_value) or 1.0
         return p_value
 

@@ -62,6 +62,13 @@ def as_probabilities(prediction: Any, classes: Sequence[Hashable]) -> dict[Any, 
     return {first: 1 - probability, second: probability}
 
 
+def are_plain_probabilities(prediction: dict[Any, Any]) -> bool:
+    for value in prediction.values():  # noqa: SIM110 (`all` takes twice as long)
+        if type(value) is not float or not 0.0 <= value <= 1.0:
+            return False
+    return True
+
+
 def check_class(label: Any, closed_classes: Collection[Hashable] | None) -> None:
     if label is None or label != label:
         raise ValueError(f"label must be a class, not {label!r}")
@@ -121,10 +128,9 @@ def as_score(value: Any) -> float:
 
 
 def _checked(probabilities: dict[Any, Any]) -> dict[Any, float]:
-    for value in probabilities.values():
-        if type(value) is not float or not 0.0 <= value <= 1.0:
-            return {label: _as_probability(value) for label, value in probabilities.items()}
-    return probabilities
+    if are_plain_probabilities(probabilities):
+        return probabilities
+    return {label: _as_probability(value) for label, value in probabilities.items()}
 
 
 def _as_probability(value: Any) -> float:

@@ -2,11 +2,14 @@
 
 import reprlib
 from collections.abc import Callable
-from typing import Any, TypeVar
+from functools import partial
+from typing import Any, Generic, TypeVar
 
 from stream_cp.config.schema import Config, Events
-from stream_cp.engine.fields import Finder, as_class, as_features, as_id, as_time, finder, if_any
+from stream_cp.conformal.values import Closed
+from stream_cp.engine.fields import as_class, as_features, as_id, as_time
 from stream_cp.engine.parsing import Row, Tombstone, parse
+from stream_cp.engine.paths import Finder, finder, if_any
 from stream_cp.engine.records import BadRecord, Event, Label, Message, Reason
 from stream_cp.engine.tasks import Task
 
@@ -15,63 +18,68 @@ T = TypeVar("T")
 ALL_FIELDS = "*"
 
 
-class Field:
-    """One configured path, and the reason given when what it finds is wrong."""
+class Field(Generic[T]):
+    """One configured path, how what it finds is read, and the reason given when that fails."""
 
-    def __init__(self, path: Any, reason: Reason, find: Finder | None = None) -> None:
-        self.path, self.find, self._reason = path, find or finder(path), reason
+    def __init__(
+        self, path: Any, convert: Callable[[Any], T], reason: Reason, find: Finder | None = None
+    ) -> None:
+        self.path, self.find, self._convert, self._reason = path, find or finder(path), convert, reason
 
-    def read(self, fields: dict[str, Any], message: Message, convert: Callable[..., T], *context: Any) -> T:
-        value = self.find(fields, message)
+    def read(self, fields: dict[str, Any], message: Message) -> T:
+        return self.accept(self.find(fields, message))
+
+    def accept(self, value: Any) -> T:
         if value is None:
             raise BadRecord("missing_field", f"{self.path!r} is missing or empty")
         try:
-            return convert(value, *context)
+            return self._convert(value)
         except ValueError as error:
-            raise BadRecord(self._reason, f"{self.path!r}: {error}") from None
+            raise self.refusal(error) from None
+
+    def refusal(self, error: ValueError) -> BadRecord:
+        return BadRecord(self._reason, f"{self.path!r}: {error}")
 
 
 class Paths:
     """Where one kind of record keeps its id, its label and its time."""
 
-    def __init__(self, id: str, label: str, time: str | None) -> None:
-        self.id = Field(id, "bad_id")
-        self.label = Field(label, "bad_label")
-        self.time = Field(time, "bad_time") if time else None
+    def __init__(self, id: str, label: str, time: str | None, task: Task) -> None:
+        self.id = Field(id, as_id, "bad_id")
+        self.label: Field[Any] = Field(label, task.read_label, "bad_label")
+        self.time = Field(time, as_time, "bad_time") if time else None
 
     def read_time(self, fields: dict[str, Any], message: Message) -> float | None:
-        return self.time.read(fields, message, as_time) if self.time else message.time
-
-
-_UNTIMED = Paths("id", "label", None)
+        return self.time.read(fields, message) if self.time else message.time
 
 
 class Decoder:
     def __init__(self, config: Config, task: Task) -> None:
         events, labels = config.events, config.labels
         self._task = task
-        self._events = Paths(events.id, events.label, events.time)
-        self._labels = Paths(labels.id, labels.label, labels.time)
-        self._groups = [Field(path, "bad_group") for path in events.groups]
+        self._events = Paths(events.id, events.label, events.time, task)
+        self._labels = Paths(labels.id, labels.label, labels.time, task)
+        self._groups = [Field(path, partial(as_class, name="a group"), "bad_group") for path in events.groups]
         self._hosted = config.model.factory is not None
-        self._prediction = Field(events.prediction, "bad_prediction", prediction_finder(config))
-        self._features = Field(events.features, "bad_features", features_finder(config, events.features))
-        self._input = self._features if self._hosted else self._prediction
+        self._input: Field[Any] = (
+            Field(events.features, as_features, "bad_features", features_finder(config, events.features))
+            if self._hosted
+            else Field(events.prediction, task.read_prediction, "bad_prediction", prediction_finder(config))
+        )
 
     def decode(self, message: Message, *, id_optional: bool = False) -> Event | Label:
         fields = parse(message)
-        if not self._is_event(fields, message):
+        if message.on_labels_topic or (given := self._input.find(fields, message)) is None:
             return self._label(fields, message)
-        paths, prediction, features = self._events, None, None
-        if self._hosted:
-            features = self._features.read(fields, message, as_features)
-        else:
-            prediction = self._prediction.read(fields, message, self._task.read_prediction)
-        no_id = id_optional and paths.id.find(fields, message) is None
-        id = "" if no_id else paths.id.read(fields, message, as_id)
-        time, label = paths.read_time(fields, message), None
-        if paths.label.find(fields, message) is not None:
-            value: Any = paths.label.read(fields, message, self._task.read_label, prediction)
+        paths, given = self._events, self._input.accept(given)
+        prediction, features = (None, given) if self._hosted else (given, None)
+        id = paths.id.find(fields, message)
+        id = "" if id is None and id_optional else paths.id.accept(id)
+        time, label = paths.read_time(fields, message), paths.label.find(fields, message)
+        if label is not None:
+            value = paths.label.accept(label)
+            if type(prediction) is Closed:
+                value = self._among(value, prediction)
             label = Label(id, value, time, message.source)
         group = self._group(fields, message) if self._groups else None
         return Event(id, prediction, features, group, time, message.source, label)
@@ -79,30 +87,33 @@ class Decoder:
     def read_id(self, message: Message) -> str:
         """The id that `decode` would find, without the work of checking the rest."""
         fields = parse(message)
-        paths = self._events if self._is_event(fields, message) else self._label_paths(fields, message)
-        return paths.id.read(fields, message, as_id)
+        is_event = not message.on_labels_topic and self._input.find(fields, message) is not None
+        paths = self._events if is_event else self._label_paths(fields, message)
+        return paths.id.read(fields, message)
 
-    def _is_event(self, fields: dict[str, Any], message: Message) -> bool:
-        return not message.on_labels_topic and self._input.find(fields, message) is not None
+    def _among(self, label: Any, classes: Closed) -> Any:
+        try:
+            return self._task.among(label, classes)
+        except ValueError as error:
+            raise self._events.label.refusal(error) from None
 
     def _label(self, fields: dict[str, Any], message: Message) -> Label:
         paths = self._label_paths(fields, message)
-        id = paths.id.read(fields, message, as_id)
-        is_row = isinstance(fields, Row) or "__deleted" in fields
-        if (
-            is_row
-            and paths.label.path.rpartition(".")[2] in fields
-            and paths.label.find(fields, message) is None
-        ):
-            raise Tombstone  # a row that a later change will label
-        value: Any = paths.label.read(fields, message, self._task.read_label)
-        if not message.on_labels_topic:
-            # Among the events, a label may have either kind of time, or none: it then counts as arriving now.
-            timed = (
-                p for p in (self._labels, self._events) if p.time and p.time.find(fields, message) is not None
-            )
-            return Label(id, value, next(timed, _UNTIMED).read_time(fields, message), message.source)
-        return Label(id, value, paths.read_time(fields, message), message.source)
+        id = paths.id.read(fields, message)
+        if (found := paths.label.find(fields, message)) is None:
+            is_row = isinstance(fields, Row) or "__deleted" in fields
+            if is_row and paths.label.path.rpartition(".")[2] in fields:
+                raise Tombstone  # a row that a later change will label
+        return Label(id, paths.label.accept(found), self._label_time(fields, message), message.source)
+
+    def _label_time(self, fields: dict[str, Any], message: Message) -> float | None:
+        """Among the events, a label may have either kind of time, or none: it then counts as arriving now."""
+        if message.on_labels_topic:
+            return self._labels.read_time(fields, message)
+        for field in (self._labels.time, self._events.time):
+            if field and (found := field.find(fields, message)) is not None:
+                return field.accept(found)
+        return message.time
 
     def _label_paths(self, fields: dict[str, Any], message: Message) -> Paths:
         """A label among the events may be written like them, or like the labels topic's records."""
@@ -117,7 +128,7 @@ class Decoder:
         return next((p for p in labelled if p.id.find(fields, message) is not None), labelled[0])
 
     def _group(self, fields: dict[str, Any], message: Message) -> str:
-        parts = [field.read(fields, message, as_class, "a group") for field in self._groups]
+        parts = [field.read(fields, message) for field in self._groups]
         if len(parts) == 1:
             return parts[0]
         return "/".join(part.replace("%", "%25").replace("/", "%2F") for part in parts)

@@ -1,9 +1,8 @@
-"""Finding a field in a record, and reading ids, classes, features and times from it."""
+"""Reading ids, classes, features and times from the fields of a record."""
 
 import json
 import re
 import reprlib
-from collections.abc import Callable, Collection, Mapping
 from contextlib import suppress
 from datetime import UTC, datetime
 from typing import Any
@@ -11,15 +10,12 @@ from typing import Any
 import msgspec
 
 from stream_cp.conformal.values import as_number
-from stream_cp.engine.parsing import Tombstone, from_json, unwrap
-from stream_cp.engine.records import AmbiguousCell, BadRecord, Cell, Message
+from stream_cp.engine.records import AmbiguousCell, Cell
 
 MAX_TEXT_LENGTH = 1_000
 MAX_FEATURES = 100_000
 # Squares and sums of these stay finite, so one record cannot ruin a scaler for good.
 LARGEST_FEATURE = 1e100
-
-Finder = Callable[[dict[str, Any], Message], Any]
 
 _DECIMAL = re.compile(r"[+-]?(\d+(\.\d*)?|\.\d+)([eE][+-]?\d+)?", re.ASCII)
 _NOT_FINITE = {"nan", "inf", "+inf", "-inf", "infinity", "-infinity"}
@@ -27,50 +23,10 @@ _COMPACT_DATE = re.compile(r"(19|20)\d\d(0[1-9]|1[0-2])(0[1-9]|[12]\d|3[01])(\d{
 _WHOLE = re.compile(r"(-?\d+)\.0+", re.ASCII)
 
 
-def finder(path: str | Mapping[str, str], other_paths: Collection[str | None] = ()) -> Finder:
-    """Looks up a dotted path, "@key", "@headers.NAME", "PREFIX*" or a map of them. Absent is None."""
-    if not isinstance(path, str):
-        parts = {name: finder(part) for name, part in path.items()}
-        return lambda fields, message: if_any({name: find(fields, message) for name, find in parts.items()})
-    if path == "@key":
-        return lambda _, message: _key(message.source.key)
-    if path.startswith("@key."):
-        inner = finder(path.removeprefix("@key."))
-        return lambda _, message: (
-            inner(key, message) if isinstance(key := _key(message.source.key), dict) else None
-        )
-    if path.endswith("*"):
-        prefix = path[:-1].casefold()
-        return lambda fields, _: if_any(
-            {
-                name[len(prefix) :]: value
-                for name, value in fields.items()
-                if name.casefold().startswith(prefix) and name not in other_paths
-            }
-        )
-    if path.startswith("@headers."):
-        name = path.removeprefix("@headers.")
-        return lambda _, message: _cell(dict(message.headers).get(name))
-    if "." not in path:
-        return lambda fields, _: fields.get(path)
-    steps = path.split(".")
-
-    def find(fields: Any, _: Message) -> Any:
-        if path in fields:
-            return fields[path]
-        for step in steps:
-            fields = fields.get(step) if isinstance(fields, dict) else None
-        return fields
-
-    return find
-
-
-def if_any(gathered: dict[str, Any]) -> dict[str, Any] | None:
-    return gathered if any(value is not None for value in gathered.values()) else None
-
-
 def as_id(value: Any) -> str:
     """Ids compare as text, and are never normalised: 17 is "17", but "017" is another id."""
+    if type(value) is str and value.isascii() and 0 < len(value) <= MAX_TEXT_LENGTH:
+        return value
     if isinstance(value, bool) or not isinstance(value, (str, int)):
         raise ValueError(f"id must be text or a whole number, not {reprlib.repr(value)}")
     return _as_text(value, "id")
@@ -161,20 +117,3 @@ def _as_text(value: object, name: str) -> str:
     if not text.isascii() and re.search("[\ud800-\udfff]", text):
         raise ValueError(f"{name} must be UTF-8 text, not {reprlib.repr(text)}; a file may need --encoding")
     return text
-
-
-def _key(raw: bytes | None) -> Any:
-    """Text, or JSON with or without Confluent's framing. Other bytes stay bytes, which nothing accepts."""
-    if raw is None:
-        return None
-    text = raw[5:] if raw[:1] == b"\0" and raw[5:6] in (b"{", b'"') else raw
-    with suppress(ValueError, BadRecord, Tombstone):
-        if text[:1] == b"{":
-            return unwrap(from_json(text))
-        if text[:1] == b'"':
-            return json.loads(text)
-    return raw if re.search(b"[\0-\x1f]", raw) else _cell(raw)
-
-
-def _cell(raw: bytes | None) -> Cell | None:
-    return None if raw is None else Cell(raw.decode(errors="surrogateescape"))

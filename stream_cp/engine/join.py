@@ -72,10 +72,11 @@ class Join:
         return None if entry is None else (_time_of(entry), self._unpack_ticket(entry[_TIME.size :]))
 
     def settle(self, id: str, fate: bytes) -> None:
-        self.pending.take(id)
-        self.immature.take(id)
+        if id in self.pending.entries:
+            self.pending.take(id)
+            self.immature.take(id)
         self.settled.put(id, fate)
-        while len(self.settled) > self._settings.max_settled:
+        while len(self.settled.entries) > self._settings.max_settled:
             self.settled.take(self.settled.oldest()[0])
 
     def matured(self, now: float) -> Iterator[str]:

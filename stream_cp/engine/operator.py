@@ -13,6 +13,7 @@ from typing import Any
 from msgspec import structs
 
 from stream_cp.config.schema import Config
+from stream_cp.conformal.sets import PredictionSet
 from stream_cp.engine.audit import auditor
 from stream_cp.engine.decoding import Decoder
 from stream_cp.engine.hosting.factory import host
@@ -55,6 +56,8 @@ class Operator:
         # The sum of the judged regions' targets, which can differ by class, and between runs.
         self.allowed_misses = 0.0
         self._audit = auditor(config.labels.audit_fraction, config.calibration.seed)
+        # An event's own label would hide how far a labels topic lags.
+        self._own_labels_tick = not config.labels.topic
         self._outputs: list[Output] = []
 
     @property
@@ -116,17 +119,14 @@ class Operator:
         time = self._time_of(event)
         if self.join.has_seen_event(event.id):
             self.tally["duplicate_events",] += 1
+            if event.label:
+                self._on_label(event.label, time, ticks=self._own_labels_tick)
         else:
             try:
                 self._predict(event, time)
             except BadRecord as error:
                 self._reject(DeadLetter.of(event.source, error))
                 return
-            if early := take_label(self.join.early, event.id):
-                self._on_label(*early)
-        if event.label:
-            # An event's own label would hide how far a labels topic lags.
-            self._on_label(event.label, time, ticks=not self.config.labels.topic)
         self._sweep(final=False)
 
     def _predict(self, event: Event, time: float) -> None:
@@ -135,23 +135,38 @@ class Operator:
             packed = pack(ticket)
         except Exception as error:
             raise BadRecord.from_users_code(error) from None
-        region = self.predictor.region(ticket)
-        if event.label:
-            self._fit(event.label, region)
-        output = Region(event.id, event.source.key, region, self._audit(event.id))
-        if output.audit is False:
-            self.join.settle(event.id, UNAUDITED)
-        else:
-            self.join.hold_ticket(event.id, time, packed)
-        self.join.event_clock.tick(time)
+        join, id, label, region = self.join, event.id, event.label, self.predictor.region(ticket)
+        value = label and self._fit(label, region)
+        output = Region(id, event.source.key, region, self._audit(id))
+        join.event_clock.tick(time)
         self.rows += 1
         self.total_size += self.tally.count_region(output)
         self._outputs.append(output)
 
+        # An event that brings its label need not pass through the tables.
+        if label and output.audit is not False and not join.maturity and id not in join.early.entries:
+            try:
+                self._judge(id, value, ticket, region, 0.0 if self.timed else 0)
+            except BadRecord as error:
+                self._reject(DeadLetter.of(label.source, error))
+                join.hold_ticket(id, time, packed)
+            else:
+                if self._own_labels_tick:
+                    join.label_clock.tick(time)
+            return
+        if output.audit is False:
+            join.settle(id, UNAUDITED)
+        else:
+            join.hold_ticket(id, time, packed)
+        if early := take_label(join.early, id):
+            self._on_label(*early)
+        if label:
+            self._on_label(label, time, ticks=self._own_labels_tick)
+
     def _on_label(self, label: Label, time: float, *, ticks: bool = False, was_held: bool = False) -> None:
         found = self.join.find_ticket(label.id)
         try:
-            if found is None or label.id in self.join.held:
+            if found is None or label.id in self.join.held.entries:
                 self._on_unmatched_label(label, time)
             else:
                 self._on_matched_label(label, time, *found, was_held)
@@ -164,35 +179,38 @@ class Operator:
     def _on_matched_label(
         self, label: Label, time: float, predicted_at: float, ticket: Any, was_held: bool
     ) -> None:
-        value, delay = self._fit(label, self.predictor.region(ticket)), max(time - predicted_at, 0)
+        region = self.predictor.region(ticket)
+        value, delay = self._fit(label, region), max(time - predicted_at, 0)
         if delay > self.join.wait:
             self._expire(label.id)
             self.tally["labels", "orphaned"] += 1
-        elif label.id in self.join.immature:
+        elif label.id in self.join.immature.entries:
             put_label(self.join.held, label, time)
         else:
-            self._judge(label, value, ticket, delay if self.timed else int(delay))
+            self._judge(label.id, value, ticket, region, delay if self.timed else int(delay))
             if self.join.maturity and not was_held:
                 self.tally["overdue_labels",] += 1
 
     def _fit(self, label: Label, region: AnyRegion) -> Any:
+        """Only the event tells whether an unlisted class is a fault."""
+        if not (isinstance(region, PredictionSet) and region._closed):
+            return label.value
         try:
-            return self.task.fit_label(label.value, region)
+            return self.task.among(label.value, region.prediction)
         except ValueError as error:
             raise BadRecord("bad_label", error) from None
 
-    def _judge(self, label: Label, value: Any, ticket: Any, delay: float) -> None:
+    def _judge(self, id: str, value: Any, ticket: Any, region: AnyRegion, delay: float) -> None:
         try:
             alarms = self.predictor.learn(ticket, value)
         except Exception as error:
             raise BadRecord.from_users_code(error) from None
-        region = self.predictor.region(ticket)
-        covered = value in region
-        self.join.settle(label.id, LABELLED)
-        self.tally.count_outcome(region, value, covered)
-        self._outputs.append(outcome := Outcome(label.id, value, covered, delay, region._status_of(value)))
+        outcome = Outcome(id, value, value in region, delay, region._status_of(value))
+        self.join.settle(id, LABELLED)
+        self.tally.count_outcome(region, outcome)
+        self._outputs.append(outcome)
         if outcome.status != "warming_up":
-            self.allowed_misses += self.task.target(region, value)
+            self.allowed_misses += self.task.blank._target(value, region.confidence_level)
         for alarm in alarms:
             self.tally["alarms", alarm.kind] += 1
             self._outputs.append(alarm)

@@ -3,7 +3,7 @@
 from typing import Any
 
 import msgspec
-from msgspec import Struct
+from msgspec import UNSET, Struct, UnsetType
 
 from stream_cp.conformal.intervals import PredictionInterval
 from stream_cp.conformal.monitors import Alarm
@@ -16,7 +16,32 @@ AnyRegion = PredictionSet | PredictionInterval
 _encode = msgspec.json.Encoder().encode
 
 
-class Region(Struct, frozen=True):
+class _Set(Struct, gc=False):
+    id: str
+    set: tuple[str, ...]
+    includes_unknown: bool
+    p_values: dict[str, float] | UnsetType
+    group: str | UnsetType
+    confidence_level: float
+    pool_size: int
+    status: str
+    audit: bool | UnsetType
+
+
+class _Interval(Struct, gc=False):
+    id: str
+    prediction: float
+    lower: float
+    upper: float
+    empty: bool | UnsetType
+    group: str | UnsetType
+    confidence_level: float
+    pool_size: int
+    status: str
+    audit: bool | UnsetType
+
+
+class Region(Struct, frozen=True, gc=False):
     id: str
     key: bytes | None
     region: AnyRegion
@@ -24,30 +49,22 @@ class Region(Struct, frozen=True):
 
     @property
     def size(self) -> float:
-        return len(self.region) if isinstance(self.region, PredictionSet) else self.region.width
+        region = self.region
+        return len(region.labels) if isinstance(region, PredictionSet) else region.width
 
     def to_json(self) -> bytes:
         region = self.region
-        record: dict[str, Any] = {"id": self.id}
+        group = UNSET if region.group is None else region.group
+        audit = UNSET if self.audit is None else self.audit
+        rest = group, region.confidence_level, region.pool_size, region.status, audit
         if isinstance(region, PredictionSet):
-            record |= {"set": region.labels, "includes_unknown": region.includes_unknown}
-            if region.p_values is not None:
-                record["p_values"] = region.p_values
-        else:
-            record |= {"prediction": region.prediction, "lower": region.lower, "upper": region.upper}
-            if region.empty:
-                record["empty"] = True
-        if region.group is not None:
-            record["group"] = region.group
-        record["confidence_level"] = region.confidence_level
-        record["pool_size"] = region.pool_size
-        record["status"] = region.status
-        if self.audit is not None:
-            record["audit"] = self.audit
-        return _encode(record)
+            p_values = UNSET if region.p_values is None else region.p_values
+            return _encode(_Set(self.id, region.labels, region.includes_unknown, p_values, *rest))
+        empty = region.lower > region.upper or UNSET
+        return _encode(_Interval(self.id, region.prediction, region.lower, region.upper, empty, *rest))
 
 
-class Outcome(Struct, frozen=True):
+class Outcome(Struct, frozen=True, gc=False):
     id: str
     label: str | float
     covered: bool

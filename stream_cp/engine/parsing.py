@@ -4,9 +4,13 @@ import json
 import reprlib
 from typing import Any
 
+import msgspec
+
 from stream_cp.engine.records import MAX_RECORD_BYTES, BadRecord, Cell, Message
 
 MAX_DEPTH = 100
+
+_decode = msgspec.json.Decoder().decode
 
 
 class Tombstone(Exception):
@@ -25,12 +29,15 @@ class Row(dict[str, Any]):
 
 
 def parse(message: Message) -> dict[str, Any]:
-    if message.source.value is None:
+    value, fields = message.source.value, message.fields
+    if value is None:
         raise Tombstone
-    check_size(message.source.value)
-    if isinstance(message.fields, BadRecord):
-        raise message.fields
-    return unwrap(from_json(message.source.value) if message.fields is None else message.fields)
+    check_size(value)
+    if fields is None:
+        return unwrap(from_json(value))
+    if isinstance(fields, BadRecord):
+        raise fields
+    return unwrap(fields)
 
 
 def check_size(value: bytes) -> None:
@@ -40,8 +47,10 @@ def check_size(value: bytes) -> None:
 
 def from_json(value: bytes) -> dict[str, Any]:
     try:
-        # This parser reads NaN, as Python writes it, so that the refusal can name the field.
-        fields = json.loads(value)
+        try:
+            fields = _decode(value)
+        except ValueError:  # the slower parser reads NaN, as Python writes it for a missing feature
+            fields = json.loads(value)
         too_deep = value.count(b"[") + value.count(b"{") > MAX_DEPTH and _is_too_deep(fields)
     except RecursionError:
         too_deep = True

@@ -40,7 +40,7 @@ class Source(Struct, frozen=True, array_like=True, gc=False):
     key: bytes | None = None
 
 
-class Message(Struct, frozen=True):
+class Message(Struct, frozen=True, gc=False):
     source: Source
     time: float | None = None
     headers: Sequence[tuple[str, bytes | None]] = ()
@@ -56,7 +56,7 @@ class Label(Struct, frozen=True, array_like=True, gc=False):
     source: Source
 
 
-class Event(Struct, frozen=True):
+class Event(Struct, frozen=True, gc=False):
     """It has a prediction or, for a hosted model, features. An empty id is one that the host will supply."""
 
     id: str

@@ -1,9 +1,9 @@
 """The fate of every record. Each key is a Prometheus counter's name, then the values of its labels."""
 
-from collections import Counter
+from collections.abc import Mapping
 from math import inf
 
-from stream_cp.engine.outputs import AnyRegion, Region
+from stream_cp.engine.outputs import AnyRegion, Outcome, Region
 
 Key = tuple[str, ...]
 
@@ -12,7 +12,17 @@ MAX_NAMES = 50
 OTHER = "other"
 
 
-class Tally(Counter[Key]):
+class Tally(dict[Key, int]):
+    """Not a `Counter`, which takes twice as long to count."""
+
+    _full: tuple[str, ...] = ()
+
+    def __missing__(self, _: Key) -> int:
+        return 0
+
+    def since(self, before: Mapping[Key, int]) -> dict[Key, int]:
+        return {key: gain for key, count in self.items() if (gain := count - before.get(key, 0))}
+
     def sum(self, *prefix: str) -> int:
         """All that is counted under keys which begin so.
 
@@ -26,18 +36,19 @@ class Tally(Counter[Key]):
 
     def count_region(self, output: Region) -> float:
         """Returns what the region adds to the sum of sizes."""
-        self["predictions", output.region.status] += 1
+        status = output.region.status
+        self["predictions", status] += 1
         if output.audit is False:
             self["unaudited_events",] += 1
-        if output.region.status == "warming_up":
+        if status == "warming_up":
             return 0
-        if output.size == inf:
+        if (size := output.size) == inf:
             self["unbounded",] += 1
             return 0
-        return output.size
+        return size
 
-    def count_outcome(self, region: AnyRegion, label: str | float, covered: bool) -> None:
-        status, outcome = region._status_of(label), "covered" if covered else "missed"
+    def count_outcome(self, region: AnyRegion, judged: Outcome) -> None:
+        label, status, outcome = judged.label, judged.status, "covered" if judged.covered else "missed"
         self["labels", "joined"] += 1
         self["outcomes", status, outcome] += 1
         if status != "warming_up":
@@ -50,8 +61,9 @@ class Tally(Counter[Key]):
 
     def _count_by_name(self, counter: str, name: str, outcome: str) -> None:
         if (counter, name, "covered") not in self:
-            if sum(key[0] == counter and key[2] == "covered" for key in self) >= MAX_NAMES:
-                name = OTHER
+            if counter not in self._full and len(self.by_name(counter)) >= MAX_NAMES:
+                self._full += (counter,)
+            name = OTHER if counter in self._full else name
             self.setdefault((counter, name, "covered"), 0)
         self[counter, name, outcome] += 1
 

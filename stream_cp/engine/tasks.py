@@ -7,7 +7,14 @@ from msgspec import structs
 from stream_cp.config.schema import Config
 from stream_cp.conformal.intervals import IntervalCalibrator, PredictionInterval
 from stream_cp.conformal.sets import PredictionSet, SetCalibrator
-from stream_cp.conformal.values import LARGEST, Closed, as_number, as_probabilities, check_class
+from stream_cp.conformal.values import (
+    LARGEST,
+    Closed,
+    are_plain_probabilities,
+    as_number,
+    as_probabilities,
+    check_class,
+)
 from stream_cp.engine.fields import LARGEST_FEATURE, as_class, typed
 from stream_cp.engine.plugins import resolve
 
@@ -37,8 +44,12 @@ class Classification:
             self.options["confidence_level"] = {as_class(name): level for name, level in levels.items()}
         self.request = {"with_p_values": config.output.p_values}
         self.blank = SetCalibrator(**self.options)
+        # Classes that were met before, in their one spelling. Most records name no others.
+        self._spelt: set[str] = set()
 
     def read_prediction(self, value: Any) -> dict[str, float]:
+        if type(value) is dict and value and self._spelt.issuperset(value) and are_plain_probabilities(value):
+            return value
         value = typed(value)
         if not isinstance(value, dict):
             return Closed(as_probabilities(value, self.by_position))
@@ -47,23 +58,15 @@ class Classification:
         probabilities = {as_class(name): typed(probability) for name, probability in value.items()}
         if len(probabilities) < len(value):
             raise ValueError("prediction names one class twice, under two spellings")
+        if len(self._spelt) + len(value) <= MAX_CLASSES:
+            self._spelt.update(probabilities)
         return as_probabilities(probabilities, ())
 
-    def read_label(self, value: Any, prediction: Any = None) -> str:
-        label = as_class(value)
-        return self._among(label, prediction) if isinstance(prediction, Closed) else label
+    def read_label(self, value: Any) -> str:
+        return value if type(value) is str and value in self._spelt else as_class(value)
 
-    def fit_label(self, label: Any, region: Any) -> Any:
-        """The label as its region knows it. Only the event tells whether an unlisted class is a fault."""
-        return self._among(label, region.prediction) if region._closed else label
-
-    def target(self, region: Any, label: Any) -> float:
-        plan = self.blank._strata.plan
-        if plan.label_levels:
-            return plan.label_levels.get(label, plan.level).error_rate
-        return float(1 - region.confidence_level)
-
-    def _among(self, label: str, classes: Any) -> str:
+    def among(self, label: Any, classes: Any) -> Any:
+        """The label as a list or a number knows it. There, an unlisted class is a fault."""
         if not self._classes:
             label = _TRUTH.get(label, label)
         check_class(label, classes)
@@ -89,17 +92,14 @@ class Regression:
             self.blank._scoring.read(value)
         return value
 
-    def read_label(self, value: Any, prediction: Any = None) -> float:
-        label = as_number(typed(value), "label")
+    def read_label(self, value: Any) -> float:
+        label = as_number(value if type(value) is float else typed(value), "label")
         if abs(label) > self._largest_label:
             raise ValueError(f"a model's label must be within ±{self._largest_label:g}, not {label:g}")
         return label
 
-    def fit_label(self, label: Any, region: Any) -> Any:
+    def among(self, label: Any, classes: Any) -> Any:
         return label
-
-    def target(self, region: Any, label: Any) -> float:
-        return float(1 - region.confidence_level)
 
 
 Task = Classification | Regression

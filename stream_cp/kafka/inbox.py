@@ -23,7 +23,7 @@ class Lane:
 
     def add(self, records: Sequence[Received], position: int) -> None:
         self.records.extend(records)
-        self.bytes += sum(len(record.value or b"") for record in records)
+        self.bytes += sum([len(record.value or b"") for record in records])
         self.fetched_to = position
 
     @property
@@ -39,7 +39,8 @@ class Lane:
         """None if that is not known yet. Two records count, so one from the far future blocks nothing."""
         records = self.records
         if len(records) > 1:
-            return min(records[0].timestamp, records[1].timestamp)
+            first, second = records[0].timestamp, records[1].timestamp
+            return first if first < second else second
         if self.fetched_to < self.end:
             return None
         return records[0].timestamp if records else inf
@@ -50,6 +51,7 @@ class Inbox:
 
     def __init__(self, offsets: Mapping[Partition, int]) -> None:
         self.lanes = {partition: Lane(offset) for partition, offset in offsets.items()}
+        self._only = next(iter(self.lanes.values())) if len(offsets) == 1 else None
 
     def offsets(self) -> dict[Partition, int]:
         return {partition: lane.offset for partition, lane in self.lanes.items()}
@@ -67,6 +69,8 @@ class Inbox:
             yield record
 
     def _next_lane(self) -> Lane | None:
+        if self._only:
+            return self._only if self._only.records else None
         first, earliest = None, inf
         for lane in self.lanes.values():
             time = lane.next_time()

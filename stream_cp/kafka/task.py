@@ -13,14 +13,14 @@ from stream_cp.config.schema import Config
 from stream_cp.conformal.monitors import Alarm
 from stream_cp.conformal.storage import Saved
 from stream_cp.engine.operator import Operator
-from stream_cp.engine.outputs import DeadLetter, Outcome, Output, Region
-from stream_cp.engine.records import Source
+from stream_cp.engine.outputs import DeadLetter, Output
 from stream_cp.errors import RunError
 from stream_cp.kafka.changelog import Changelog
 from stream_cp.kafka.inbox import Inbox
 from stream_cp.kafka.messages import Messages
+from stream_cp.kafka.outbox import outgoing
 from stream_cp.kafka.topics import Topics
-from stream_cp.kafka.wire import Batch, Committed, Outgoing, Partition, Suspect
+from stream_cp.kafka.wire import Batch, Committed, Partition, Suspect
 from stream_cp.monitoring.metrics import Metrics
 
 log = logging.getLogger(__name__)
@@ -114,50 +114,28 @@ class Task:
             return None
         self.saved = self.inbox.offsets()
         outputs = operator.take_outputs()
-        records = list(filter(None, map(self._outgoing, outputs)))
+        records = outgoing(outputs, self.topics, self.number, operator.tally)
         delta = self.changelog.write_delta(self._bookmark())
 
         def on_commit(offsets: list[int]) -> None:
             self.changelog.on_commit(offsets)
-            self._metrics.count(operator.tally - before, outputs)
+            self._metrics.count(operator.tally.since(before), outputs)
             self._log_trouble(outputs)
 
         return Batch(records + delta, self._offsets(), on_commit)
 
     def _log_trouble(self, outputs: list[Output]) -> None:
-        """Each kind once a minute at most: a lasting drift sounds often."""
         for output in outputs:
-            if isinstance(output, Alarm):
-                kind, text = (
-                    str(output.kind),
-                    f"partition {self.number}, {output.kind} alarm: {output.message}",
-                )
-            elif isinstance(output, DeadLetter):
-                kind, text = output.reason, f"rejected {output.source.place}: {output.error}"
-            else:
-                continue
-            if time.monotonic() > self._quiet_until.get(kind, 0):
-                self._quiet_until[kind] = time.monotonic() + 60
-                log.warning("%s", text)
+            if type(output) is Alarm:
+                self._warn(output.kind, f"partition {self.number}, {output.kind} alarm: {output.message}")
+            elif type(output) is DeadLetter:
+                self._warn(output.reason, f"rejected {output.source.place}: {output.error}")
 
-    def _outgoing(self, output: Output) -> Outgoing | None:
-        if isinstance(output, Alarm):
-            return None
-        names = self.topics.names
-        topic = {Region: names.regions, Outcome: names.outcomes, DeadLetter: names.dead_letters}[type(output)]
-        if topic is None:
-            return None
-        key, value = output.key, output.to_json()
-        if (
-            len(key or b"") + len(value) > self.topics.room[topic]
-        ):  # or it would fail every transaction for ever
-            if not isinstance(output, DeadLetter):
-                self.operator.tally["rejected", "too_large"] += 1
-                place = f"{self.partitions[0]}, the {type(output).__name__.lower()} of id {output.id[:100]}"
-                output = DeadLetter("too_large", f"it is too large for topic {topic}", Source(place, value))
-            topic, key = names.dead_letters, None
-            value = output.to_fit(self.topics.room[topic])
-        return Outgoing(self.topics.partition(topic, self.number), key, value)
+    def _warn(self, kind: str, text: str) -> None:
+        """Each kind once a minute at most: a lasting drift sounds often."""
+        if time.monotonic() > self._quiet_until.get(kind, 0):
+            self._quiet_until[kind] = time.monotonic() + 60
+            log.warning("%s", text)
 
     def _offsets(self) -> dict[Partition, Committed]:
         note = f"{_NOTE}{self.changelog.after_commit}"

@@ -5,7 +5,7 @@ summed over workers and across restarts.
 """
 
 from collections import deque
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from itertools import product
 from math import inf, nan
 from typing import get_args
@@ -21,6 +21,7 @@ from stream_cp.engine.operator import Operator
 from stream_cp.engine.outputs import Outcome, Output, Region
 from stream_cp.engine.records import REASONS
 from stream_cp.engine.tally import MAX_NAMES, OTHER, Key
+from stream_cp.monitoring.histogram import BulkHistogram
 
 RECENT_OUTCOMES = 1_000
 
@@ -84,22 +85,20 @@ class Metrics:
         self._waiting = self.gauge("waiting_labels", "Labels that wait for their event.", "partition")
         self._evidence = self.gauge("evidence", "From 0 to 1, where a monitor sounds.", "partition", "kind")
         self._shown: set[int] = set()
-        self._size = self.histogram(
+        self._size = self._bulk(
             "region_size", "Classes in a calibrated set, or an interval's width.", _SIZE_BUCKETS[config.task]
         )
-        self._delay = self.histogram("label_delay_seconds", "From an event to its label.", _DELAY_BUCKETS)
+        self._delay = self._bulk("label_delay_seconds", "From an event to its label.", _DELAY_BUCKETS)
 
-    def count(self, counts: Mapping[Key, int], outputs: Iterable[Output]) -> None:
+    def count(self, counts: Mapping[Key, int], outputs: Sequence[Output]) -> None:
         """Call once the outputs are committed, with what the tally gained in making them."""
         for key, count in counts.items():
             (self._counters.get(key) or self._named_counter(*key)).inc(count)
-        for output in outputs:
-            if isinstance(output, Region) and output.region.status != "warming_up" and output.size < inf:
-                self._size.observe(output.size)
-            elif isinstance(output, Outcome):
-                self._delay.observe(output.delay)
-                if output.status != "warming_up":
-                    self._recent.append(not output.covered)
+        sizes = [each.size for each in outputs if type(each) is Region and each.region.status != "warming_up"]
+        outcomes = [each for each in outputs if type(each) is Outcome]
+        self._size.observe([size for size in sizes if size < inf])
+        self._delay.observe([outcome.delay for outcome in outcomes])
+        self._recent.extend([not outcome.covered for outcome in outcomes if outcome.status != "warming_up"])
         if self._recent:
             self._error_rate.set(sum(self._recent) / len(self._recent))
 
@@ -127,6 +126,11 @@ class Metrics:
 
     def histogram(self, name: str, meaning: str, buckets: Iterable[float]) -> Histogram:
         return Histogram(name, meaning, (), "stream_cp", registry=self.registry, buckets=list(buckets))
+
+    def _bulk(self, name: str, meaning: str, buckets: Iterable[float]) -> BulkHistogram:
+        histogram = BulkHistogram(f"stream_cp_{name}", meaning, buckets)
+        self.registry.register(histogram)
+        return histogram
 
     def _named_counter(self, counter: str, name: str, outcome: str) -> Counter:
         """Each task caps its own names, and this caps them over all the tasks of a process."""

@@ -1,0 +1,28 @@
+"""A Prometheus histogram that takes a transaction's values at once."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from math import inf
+
+import numpy as np
+from prometheus_client.core import HistogramMetricFamily
+from prometheus_client.registry import Collector
+from prometheus_client.utils import floatToGoString
+
+
+class BulkHistogram(Collector):
+    def __init__(self, name: str, meaning: str, buckets: Iterable[float]) -> None:
+        self._name, self._meaning, self._bounds = name, meaning, [*buckets, inf]
+        # Replaced whole, since scrapes come on another thread.
+        self._counts_and_sum = np.zeros(len(self._bounds), dtype=int), 0.0
+
+    def observe(self, values: Sequence[float]) -> None:
+        counts, total = self._counts_and_sum
+        up_to = np.sort(values).searchsorted(self._bounds, side="right")
+        self._counts_and_sum = counts + up_to, total + sum(values)
+
+    def collect(self) -> Iterator[HistogramMetricFamily]:
+        counts, total = self._counts_and_sum
+        buckets = list(zip(map(floatToGoString, self._bounds), counts.tolist(), strict=True))
+        yield HistogramMetricFamily(self._name, self._meaning, buckets, total)
+
+    describe = collect
