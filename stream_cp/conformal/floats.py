@@ -2,7 +2,7 @@
 
 import struct
 from collections.abc import Callable
-from math import fsum, inf, isinf, nextafter, ulp
+from math import fsum, inf, isinf, nextafter
 
 _FLOAT, _BITS = struct.Struct("<d"), struct.Struct("<q")
 
@@ -17,18 +17,6 @@ def reach(centre: float, radius: float) -> float:
         return radius
     end = fsum((centre, radius, (nextafter(radius, inf) - radius) / 2))
     return end if end - centre <= radius else nextafter(end, -inf)
-
-
-def around(centre: float, radius: float) -> tuple[float, float]:
-    """`reach` both ways, at half the cost. The radius is a distance."""
-    if not 0.0 <= radius < inf:
-        return 0.0 - radius, radius
-    slack = ulp(radius) * 0.5
-    lower, upper = fsum((centre, -radius, -slack)), fsum((centre, radius, slack))
-    return (
-        lower if centre - lower <= radius else nextafter(lower, inf),
-        upper if upper - centre <= radius else nextafter(upper, -inf),
-    )
 
 
 def last_where(holds: Callable[[float], bool], start: float, stop: float, stride: int = 1) -> float:

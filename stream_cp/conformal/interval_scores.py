@@ -10,10 +10,12 @@ from collections.abc import Callable, Mapping
 from math import inf, isinf, nextafter
 from typing import Any
 
-from stream_cp.conformal.floats import around, last_where, reach
+from stream_cp.conformal.floats import last_where, reach
 from stream_cp.conformal.values import LARGEST, LEAST, as_number, as_score, check_choice
 
 Function = Callable[[Any, float], float]
+
+_DOWN = -inf
 
 
 class IntervalScore(ABC):
@@ -66,7 +68,17 @@ class Absolute(TwoWay):
         return way * reach(way * centre, bound) + 0.0  # adding zero turns -0.0 into 0.0
 
     def ends(self, centre: float, basis: Any, below: float, above: float) -> tuple[float, float]:
-        return around(centre, above)
+        # Mostly the plain sum is the end, or one float too far: the next float out tells. So no search.
+        lower, upper = centre - above, centre + above
+        if centre - lower > above:
+            lower = nextafter(lower, inf)
+        elif not centre - nextafter(lower, _DOWN) > above:
+            lower = self.end(centre, basis, above, -1)
+        if upper - centre > above:
+            upper = nextafter(upper, _DOWN)
+        elif not nextafter(upper, inf) - centre > above:
+            upper = reach(centre, above)
+        return lower, upper
 
 
 class Signed(Absolute):

@@ -11,7 +11,7 @@ from stream_cp.conformal import rule
 from stream_cp.conformal.adaptation import AutoRadius
 from stream_cp.conformal.calibrator import FREEZE_AFTER, MAX_GROUPS, Calibrator, Status
 from stream_cp.conformal.interval_scores import Function, interval_score
-from stream_cp.conformal.values import as_number, check_group
+from stream_cp.conformal.values import LARGEST, LEAST, as_number, check_group
 
 
 class PredictionInterval(Struct, frozen=True, array_like=True, gc=False):
@@ -140,7 +140,7 @@ class IntervalCalibrator(Calibrator[PredictionInterval]):
 
     def update(self, region: PredictionInterval, label: Any) -> bool:
         """Learn the true label of an earlier prediction, and say whether its interval covered it."""
-        value = as_number(label, "label")
+        value = label if type(label) is float and LEAST <= label <= LARGEST else as_number(label, "label")
         score = self._scoring.of(region.prediction, region._basis, value)
         if region._marks:
             self._feed_back(region, value)

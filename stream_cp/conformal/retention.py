@@ -1,6 +1,7 @@
 """Which scores a pool keeps: the first so many, or the latest so many."""
 
 from array import array
+from math import inf
 
 import numpy as np
 
@@ -16,18 +17,13 @@ class Growing:
 
     def __init__(self, limit: int) -> None:
         self.pool = Pool()
-        self._limit = limit
-
-    def add(self, score: float) -> bool:
-        """Says whether the score was taken."""
-        if self.pool.size >= self._limit:
-            return False
-        self.pool.add(score)
-        return True
+        # Callers add nothing to a pool of this size.
+        self.frozen_at = limit
+        self.add = self.pool.add
 
     def extend(self, scores: Scores) -> Scores:
         """Returns the scores that were taken."""
-        taken = scores[: max(self._limit - self.pool.size, 0)]
+        taken = scores[: max(self.frozen_at - self.pool.size, 0)]
         self.restore(taken, in_order=True)
         return taken
 
@@ -46,11 +42,12 @@ class Window:
 
     def __init__(self, limit: int) -> None:
         self.pool = Pool()
+        self.frozen_at = inf
         self._limit = limit
         self._ring = array("d")
         self._oldest = 0
 
-    def add(self, score: float) -> bool:
+    def add(self, score: float) -> None:
         self.pool.add(score)
         if len(self._ring) < self._limit:
             self._ring.append(score)
@@ -58,7 +55,6 @@ class Window:
             self.pool.remove(self._ring[self._oldest])
             self._ring[self._oldest] = score
             self._oldest = (self._oldest + 1) % self._limit
-        return True
 
     def extend(self, scores: Scores) -> Scores:
         taken = scores[-self._limit :]

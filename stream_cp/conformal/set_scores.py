@@ -39,7 +39,11 @@ class Lac(SetScore):
         return 1.0 - probabilities.get(label, 0.0)
 
     def up_to(self, highest: float, probabilities: Probabilities, draw: float) -> tuple[list[Any], bool]:
-        return [label for label, p in probabilities.items() if 1.0 - p <= highest], highest >= 1.0
+        labels = []
+        for label, probability in probabilities.items():  # quicker than a comprehension, before Python 3.12
+            if 1.0 - probability <= highest:
+                labels.append(label)
+        return labels, highest >= 1.0
 
 
 class Margin(SetScore):

@@ -11,7 +11,13 @@ from stream_cp.conformal import rule
 from stream_cp.conformal.adaptation import AutoLevel
 from stream_cp.conformal.calibrator import FREEZE_AFTER, MAX_GROUPS, Calibrator, Status
 from stream_cp.conformal.set_scores import Function, Probabilities, set_score
-from stream_cp.conformal.values import as_probabilities, check_class, check_group, is_closed
+from stream_cp.conformal.values import (
+    are_plain_probabilities,
+    as_probabilities,
+    check_class,
+    check_group,
+    is_closed,
+)
 
 _BY_READINESS: tuple[Status, ...] = ("warming_up", "fallback", "calibrated")
 
@@ -163,7 +169,10 @@ class SetCalibrator(Calibrator[PredictionSet]):
 
         It comes from `group`'s pool. A level given here holds for this call, and is not adapted.
         """
-        probabilities, closed = as_probabilities(prediction, self.classes), is_closed(prediction)
+        if type(prediction) is dict and not self.classes and are_plain_probabilities(prediction):
+            probabilities, closed = prediction.copy(), False
+        else:
+            probabilities, closed = as_probabilities(prediction, self.classes), is_closed(prediction)
         if group is not None:
             check_group(group)
         one_off = None if confidence_level is None else self._for_a_tail(rule.Level(confidence_level))
@@ -210,7 +219,7 @@ class SetCalibrator(Calibrator[PredictionSet]):
 
     def update(self, region: PredictionSet, label: Any) -> bool:
         """Learn the true label of an earlier prediction, and say whether its set covered it."""
-        score, covered = self._score(region, label), label in region
+        score, covered = self._score(region, label), label in region.labels or label in region
         if region._marks:
             self._feed_back(region, label, not covered)
         self._strata.add(region.group, label if self.by_label else None, score)

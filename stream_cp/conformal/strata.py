@@ -108,8 +108,8 @@ class Strata:
             own = self._groups[group][label]
         except KeyError:
             own = self._blank
-        if own.pool.size < own.stands_until and not one_off:
-            return own.bound, True, "calibrated", own.pool.size, own.seen
+        if (size := own.pool.size) < own.stands_until and not one_off:
+            return own.bound, True, "calibrated", size, own.seen
         stratum, status = self.serving(group, label, one_off)
         if status == "warming_up":
             bound, admitted = inf, True
@@ -142,7 +142,9 @@ class Strata:
             if (admitted := self._admit(group, label)) is None:
                 return
             stratum = admitted
-        taken = stratum.kept.add(score)
+        kept = stratum.kept
+        if taken := kept.pool.size < kept.frozen_at:
+            kept.add(score)
         stratum.seen += 1
         if score > stratum.bound:
             stratum.stands_until = 0
