@@ -9,8 +9,9 @@ from msgspec import Struct
 
 from stream_cp.conformal import rule
 from stream_cp.conformal.adaptation import AutoRadius
-from stream_cp.conformal.calibrator import FREEZE_AFTER, MAX_GROUPS, Calibrator, Status
+from stream_cp.conformal.calibrator import Calibrator, Status
 from stream_cp.conformal.interval_scores import Function, interval_score
+from stream_cp.conformal.options import FREEZE_AFTER, MAX_GROUPS
 from stream_cp.conformal.values import LARGEST, LEAST, as_number, check_group
 
 
@@ -94,26 +95,23 @@ class IntervalCalibrator(Calibrator[PredictionInterval]):
         fallback: bool = False,
         max_groups: int = MAX_GROUPS,
     ) -> None:
+        self.confidence_level = confidence_level
         self.score = score
         self.side = side
         self.clip = clip
         self.never_empty = never_empty
+        self.smoothed = smoothed
+        self.seed = seed
+        self.freeze_after = freeze_after
+        self.pac_risk = pac_risk
+        self.window_size = window_size
+        self.adapt = adapt
+        self.step = step
+        self.fallback = fallback
+        self.max_groups = max_groups
         self._floor, self._ceiling = _read_clip(clip)
         self._scoring = interval_score(score, side, self._floor, self._ceiling)
-        super().__init__(
-            confidence_level,
-            smoothed=smoothed,
-            seed=seed,
-            freeze_after=freeze_after,
-            pac_risk=pac_risk,
-            window_size=window_size,
-            adapt=adapt,
-            step=step,
-            fallback=fallback,
-            max_groups=max_groups,
-            auto=AutoRadius,
-            tails=self._scoring.tails,
-        )
+        super().__init__(AutoRadius, self._scoring.tails)
 
     def predict(
         self, prediction: Any, *, group: Hashable = None, confidence_level: float | Fraction | None = None
@@ -126,7 +124,7 @@ class IntervalCalibrator(Calibrator[PredictionInterval]):
         level, one_off = self._level, None
         if confidence_level is not None:
             level = rule.Level(confidence_level)
-            one_off = self._for_a_tail(level)
+            one_off = self._plan.for_a_tail(level)
         tau = self._taus.draw() if self.smoothed else 1.0
         above, _, status, size, mark = self._strata.threshold(group, None, one_off, tau)
         below = above if self._tails == 1 else self._strata.threshold(group, None, one_off, tau, 1)[0]

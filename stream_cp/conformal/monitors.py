@@ -95,7 +95,7 @@ class Monitors:
             return []
         key, alarms = stratum.key, []
         watch = self._watches.get(key) or self._open(key)
-        target = calibrator._target(label, region.confidence_level)
+        target = calibrator._plan.target(label, region.confidence_level)
         if watch.drift.update(self._rank(key, watch, score), self._thresholds["drift"]):
             self._replace(key, watch, ())  # or one change would go on raising alarms
             alarms.append(_alarm("drift", key, target))

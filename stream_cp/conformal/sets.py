@@ -9,7 +9,8 @@ from msgspec import Struct, structs
 
 from stream_cp.conformal import rule
 from stream_cp.conformal.adaptation import AutoLevel
-from stream_cp.conformal.calibrator import FREEZE_AFTER, MAX_GROUPS, Calibrator, Status
+from stream_cp.conformal.calibrator import Calibrator, Status
+from stream_cp.conformal.options import FREEZE_AFTER, MAX_GROUPS
 from stream_cp.conformal.set_scores import Function, Probabilities, set_score
 from stream_cp.conformal.values import (
     are_plain_probabilities,
@@ -134,24 +135,22 @@ class SetCalibrator(Calibrator[PredictionSet]):
         fallback: bool = False,
         max_groups: int = MAX_GROUPS,
     ) -> None:
+        self.confidence_level = confidence_level
         self.classes = () if classes is None else tuple(classes)
         self.score = score
         self.by_label = by_label
         self.never_empty = never_empty
+        self.smoothed = smoothed
+        self.seed = seed
+        self.freeze_after = freeze_after
+        self.pac_risk = pac_risk
+        self.window_size = window_size
+        self.adapt = adapt
+        self.step = step
+        self.fallback = fallback
+        self.max_groups = max_groups
         self._scoring = set_score(score)
-        super().__init__(
-            confidence_level,
-            smoothed=smoothed,
-            seed=seed,
-            freeze_after=freeze_after,
-            pac_risk=pac_risk,
-            window_size=window_size,
-            adapt=adapt,
-            step=step,
-            fallback=fallback,
-            max_groups=max_groups,
-            auto=AutoLevel,
-        )
+        super().__init__(AutoLevel)
         if len(set(self.classes)) < len(self.classes):
             raise ValueError(f"classes names a class twice: {list(self.classes)}")
         if self.classes:
@@ -175,7 +174,7 @@ class SetCalibrator(Calibrator[PredictionSet]):
             probabilities, closed = as_probabilities(prediction, self.classes), is_closed(prediction)
         if group is not None:
             check_group(group)
-        one_off = None if confidence_level is None else self._for_a_tail(rule.Level(confidence_level))
+        one_off = None if confidence_level is None else self._plan.for_a_tail(rule.Level(confidence_level))
         if self.by_label:
             self._list_known_classes(probabilities, closed, group)
         draw = self._score_draws.draw() if self._scoring.randomised else None
@@ -242,11 +241,11 @@ class SetCalibrator(Calibrator[PredictionSet]):
         if closed:
             self._check_levels_among(probabilities)
             return
-        for label in (*self._strata.plan.label_levels, *self._strata.labels(group)):
+        for label in (*self._plan.label_levels, *self._strata.labels(group)):
             probabilities.setdefault(label, 0.0)
 
     def _check_levels_among(self, classes: Collection[Hashable]) -> None:
-        for label in self._strata.plan.label_levels:
+        for label in self._plan.label_levels:
             if label not in classes:
                 raise ValueError(f"confidence_level names {label!r}, but the classes are {list(classes)}")
 

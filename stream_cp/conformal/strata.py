@@ -9,15 +9,13 @@ Only a label makes a pool. Predicting changes nothing that is stored.
 
 from array import array
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
-from dataclasses import dataclass
+from collections.abc import Hashable, Iterable, Iterator, Mapping
 from math import inf
 from typing import Any, Literal
 
 from stream_cp.conformal import rule
-from stream_cp.conformal.adaptation import MakeTuner
+from stream_cp.conformal.options import Plan
 from stream_cp.conformal.pool import Mirror, Scores
-from stream_cp.conformal.retention import Retention
 from stream_cp.conformal.storage import IN_ORDER, MONITORED, Key, Saved, key_of, name_of, no_scores
 
 Status = Literal["warming_up", "fallback", "calibrated"]
@@ -26,23 +24,6 @@ Status = Literal["warming_up", "fallback", "calibrated"]
 MAX_LABELS = 10_000
 
 _NO_POOLS: dict[Hashable, "Stratum"] = {}
-
-
-@dataclass(frozen=True)
-class Plan:
-    """What each new pool is made of. Levels are for one tail."""
-
-    level: rule.Level
-    label_levels: Mapping[Hashable, rule.Level]
-    tails: int
-    retention: Callable[[], Retention]
-    adapt: str
-    tuner: MakeTuner
-    # Whether a threshold is the k-th largest score of a growing pool, with k set by its size alone.
-    steady: bool
-
-    def level_of(self, label: Hashable) -> rule.Level:
-        return self.label_levels.get(label, self.level)
 
 
 class Stratum:

@@ -10,7 +10,7 @@ passed its deadline: labels that lag behind may still be on their way.
 
 import struct
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from math import inf, nextafter
 from typing import Any
 
@@ -83,12 +83,16 @@ class Join:
         """Events that have come of age, in their order. The caller takes each out of `immature`."""
         return self._due(self.immature, nextafter(now - self.maturity, inf), now + self.maturity)
 
-    def overdue_predictions(self, *, final: bool) -> Iterator[str]:
+    def overdue_predictions(self, *, final: bool) -> Iterable[str]:
         """Those that waited too long, or do not fit. The caller settles each before it asks for the next.
 
         At the end of a stream nothing more is on its way, so the later clock counts.
         """
         events = self.event_clock.now()
+        if not final and len(self.pending.entries) <= self._settings.max_pending:
+            oldest = _time_of(self.pending.oldest()[1])
+            if events - self.wait <= oldest <= events + self.wait:  # as nearly always: spare the search
+                return ()
         now = max(events, self.label_clock.now()) if final else self._sure()
         return self._due(self.pending, now - self.wait, events + self.wait)
 

@@ -58,6 +58,7 @@ class Operator:
         self._audit = auditor(config.labels.audit_fraction, config.calibration.seed)
         # An event's own label would hide how far a labels topic lags.
         self._own_labels_tick = not config.labels.topic
+        self._target = self.task.blank._plan.target
         self._outputs: list[Output] = []
 
     @property
@@ -135,29 +136,34 @@ class Operator:
             packed = pack(ticket)
         except Exception as error:
             raise BadRecord.from_users_code(error) from None
-        join, id, label, region = self.join, event.id, event.label, self.predictor.region(ticket)
-        value = label and self._fit(label, region)
-        output = Region(id, event.source.key, region, self._audit(id))
-        join.event_clock.tick(time)
+        region = self.predictor.region(ticket)
+        if event.label and self.model:  # only now are its classes known
+            self._fit(event.label, region)
+        output = Region(event.id, event.source.key, region, self._audit(event.id))
+        self.join.event_clock.tick(time)
         self.rows += 1
         self.total_size += self.tally.count_region(output)
         self._outputs.append(output)
+        self._seek_label(output, event.label, time, ticket, packed)
 
-        # An event that brings its label need not pass through the tables.
-        if label and output.audit is not False and not join.maturity and id not in join.early.entries:
+    def _seek_label(
+        self, output: Region, label: Label | None, time: float, ticket: Any, packed: bytes
+    ) -> None:
+        """It came before its event, comes with it, or is waited for."""
+        join, id = self.join, output.id
+        if output.audit is False:
+            join.settle(id, UNAUDITED)
+        elif not label or join.maturity or id in join.early.entries:
+            join.hold_ticket(id, time, packed)
+        else:  # nothing to wait for, so no need of the tables
             try:
-                self._judge(id, value, ticket, region, 0.0 if self.timed else 0)
+                self._judge(id, self._fit(label, output.region), ticket, output.region, 0.0)
+                if self._own_labels_tick:
+                    join.label_clock.tick(time)
             except BadRecord as error:
                 self._reject(DeadLetter.of(label.source, error))
                 join.hold_ticket(id, time, packed)
-            else:
-                if self._own_labels_tick:
-                    join.label_clock.tick(time)
             return
-        if output.audit is False:
-            join.settle(id, UNAUDITED)
-        else:
-            join.hold_ticket(id, time, packed)
         if early := take_label(join.early, id):
             self._on_label(*early)
         if label:
@@ -187,7 +193,7 @@ class Operator:
         elif label.id in self.join.immature.entries:
             put_label(self.join.held, label, time)
         else:
-            self._judge(label.id, value, ticket, region, delay if self.timed else int(delay))
+            self._judge(label.id, value, ticket, region, delay)
             if self.join.maturity and not was_held:
                 self.tally["overdue_labels",] += 1
 
@@ -205,12 +211,13 @@ class Operator:
             alarms = self.predictor.learn(ticket, value)
         except Exception as error:
             raise BadRecord.from_users_code(error) from None
+        delay = delay if self.timed else int(delay)
         outcome = Outcome(id, value, value in region, delay, region._status_of(value))
         self.join.settle(id, LABELLED)
         self.tally.count_outcome(region, outcome)
         self._outputs.append(outcome)
         if outcome.status != "warming_up":
-            self.allowed_misses += self.task.blank._target(value, region.confidence_level)
+            self.allowed_misses += self._target(value, region.confidence_level)
         for alarm in alarms:
             self.tally["alarms", alarm.kind] += 1
             self._outputs.append(alarm)

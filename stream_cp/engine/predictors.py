@@ -87,7 +87,7 @@ def restore_monitored(monitors: Monitors, saved: Saved) -> None:
 
 
 def size_of_monitored(monitors: Monitors) -> int:
-    return 8 * (monitors.calibrator._stored_scores() + monitors._stored_scores())
+    return 8 * (monitors.calibrator.pool_size + monitors._stored_scores())
 
 
 def _merged(one: Saved, other: Saved) -> Saved:

@@ -48,7 +48,7 @@ def run(monitors, waiting, seed, steps):
             stored, label = waiting.popleft()
             late = msgspec.msgpack.decode(stored, type=type(region))
             seen += calibrator.update(late, label), monitors.update(late, label), monitors.evidence()
-    return seen, calibrator._stored_scores(), monitors._stored_scores()
+    return seen, calibrator.pool_size, monitors._stored_scores()
 
 
 @pytest.mark.parametrize(("kind", "options"), SETTINGS)

@@ -1,7 +1,9 @@
 import random
+from math import log
 
 import pytest
 
+from stream_cp.engine import state
 from tests.engine.driver import Driver
 
 HOUR, FAR_FUTURE = 3_600, 4e9
@@ -142,3 +144,27 @@ def test_rejected_labels_move_no_clock():
     for id in range(3):
         driver.event(id, 0.5, time=2 * HOUR).label(id, "no such class", time=2 * HOUR)
     assert (driver.summary.rejected, driver.summary.expired) == (3, 0)
+
+
+@pytest.mark.parametrize("settings", [(), ("calibration.smoothed=true", "calibration.adapt=auto")])
+def test_a_label_on_its_event_does_what_one_just_after_it_does(settings):
+    together, apart = (Driver("classification", "calibration.confidence_level=0.6", *settings) for _ in "ab")
+    rng = random.Random(0)
+    for id in range(300):
+        prediction, label = rng.choice([rng.random(), {"0": rng.random(), "2": 0.1}]), rng.choice("01")
+        together.event(id, prediction, time=id, label=label)
+        apart.event(id, prediction, time=id).label(id, label, time=id)
+    assert together.summary.missed > 0
+    assert together.outputs == apart.outputs
+    assert [*state.snapshot(together.operator, None)] == [*state.snapshot(apart.operator, None)]
+
+
+def test_an_event_whose_own_label_breaks_the_score_function_waits_for_another():
+    driver = Driver("regression", "calibration.score=tests.engine.test_join:log_ratio")
+    driver.event("a", 1, label=-1)
+    assert [letter["reason"] for letter in driver.dead_letters] == ["model_error"]
+    assert [outcome["label"] for outcome in driver.label("a", 2).outcomes] == [2]
+
+
+def log_ratio(prediction, label):
+    return abs(log(label / prediction))

@@ -177,3 +177,23 @@ def test_any_record_is_either_used_or_rejected(task, record):
 def test_a_label_among_the_events_may_have_either_kind_of_time(time, delay):
     driver = Driver("regression", "events.time=t", "labels.time=at").event("a", time=None, t=10)
     assert driver.send({"id": "a", "label": 1, **time}, time=None).outcomes[0]["delay"] == delay
+
+
+def test_a_record_reads_the_same_whether_or_not_its_classes_were_met_before():
+    predictions = [
+        {"1.0": 0.5},
+        {"1": 0.5, "1.0": 0.5},
+        {"True": 0.5},
+        {"1": 1},
+        {"1": 1.5},
+        {"1": "0.5"},
+        {},
+    ]
+    seasoned = Driver("classification").event("first", {"1": 0.2, "true": 0.2})
+    for id, prediction in enumerate(predictions * 2):
+        fresh = Driver("classification").event(id, prediction, label="1.0")
+        seasoned.outputs.clear()
+        seasoned.event(id, prediction, label="1.0")
+        assert seasoned.dead_letters == fresh.dead_letters
+        assert [each["set"] for each in seasoned.regions] == [each["set"] for each in fresh.regions]
+        assert seasoned.outcomes == fresh.outcomes
