@@ -17,6 +17,8 @@ from stream_cp.files.replay import Replay
 
 log = logging.getLogger(__name__)
 
+REJECTIONS_LOGGED = 5
+
 
 def scores(path: Path, config: Config) -> Saved:
     # History is complete, so no label has to mature.
@@ -28,7 +30,7 @@ def scores(path: Path, config: Config) -> Saved:
         run = Replay(config)
         for batch in run.batches(chain(seen, messages)):
             for output in run.feed(*batch):
-                if isinstance(output, DeadLetter) and run.operator.tally.sum("rejected") <= 5:
+                if isinstance(output, DeadLetter) and run.operator.tally.sum("rejected") <= REJECTIONS_LOGGED:
                     log.warning("rejected %s: %s", output.source.place, output.error)
     run.finish()
     operator, rejected = run.operator, run.operator.tally.sum("rejected")

@@ -14,8 +14,11 @@ from stream_cp.config.schema import Config
 from stream_cp.engine.records import MAX_RECORD_BYTES, Message, Source
 from stream_cp.errors import RunError, UsageError
 from stream_cp.files import tables
+from stream_cp.files.rows import Line
 
 STDIN = Path("-")
+_JSON = (".json", ".jsonl", ".ndjson")
+_TABLE = (".csv", ".tsv")
 
 
 class Input(ExitStack):
@@ -55,32 +58,28 @@ class Input(ExitStack):
         first = next(((number, line) for number, line in lines if line.strip()), None)
         if first is None:
             return
-        if first[1].startswith(b"\x1f\x8b"):
-            raise RunError(f"{self.name} is compressed: unpack it, or end its name in .gz")
-        if first[1].lstrip().startswith(b"[") and name.removesuffix(".gz").endswith(
-            (".json", ".jsonl", ".ndjson")
-        ):
-            raise RunError(f"{self.name} is one JSON array: write one object a line, as `jq -c '.[]'` does")
-        if b"\0" in first[1]:
-            raise RunError(
-                f"{self.name} is not {self._encoding.upper()} text: give its --encoding, such as utf-16"
-            )
+        suffix = Path(name.removesuffix(".gz")).suffix
+        self._refuse_other_kinds(suffix, first[1])
         lines = chain([first], lines)
-        if _is_json(name.removesuffix(".gz"), first[1]):
+        if suffix in _JSON or (suffix not in _TABLE and first[1].lstrip().startswith(b"{")):
             for number, line in lines:
                 if line.strip():
                     yield Message(Source(f"{self.name}, line {number}", line.removesuffix(b"\n")))
         else:
             yield from tables.messages(lines, self.name, self._config)
 
+    def _refuse_other_kinds(self, suffix: str, first_line: bytes) -> None:
+        if first_line.startswith(b"\x1f\x8b"):
+            raise RunError(f"{self.name} is compressed: unpack it, or end its name in .gz")
+        if suffix in _JSON and first_line.lstrip().startswith(b"["):
+            raise RunError(f"{self.name} is one JSON array: write one object a line, as `jq -c '.[]'` does")
+        if b"\0" in first_line:
+            raise RunError(
+                f"{self.name} is not {self._encoding.upper()} text: give its --encoding, such as utf-16"
+            )
 
-def _is_json(name: str, first_line: bytes) -> bool:
-    if name.endswith((".csv", ".tsv")):
-        return False
-    return name.endswith((".jsonl", ".ndjson", ".json")) or first_line.lstrip().startswith(b"{")
 
-
-def _lines(text: IO[str]) -> Iterator[tuple[int, bytes]]:
+def _lines(text: IO[str]) -> Iterator[Line]:
     """Numbered lines in UTF-8, whatever ends them. One over the limit is cut just past it, to be refused."""
     number = 0
     while line := text.readline(MAX_RECORD_BYTES + 1):

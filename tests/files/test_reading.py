@@ -58,6 +58,8 @@ def test_a_cell_can_hold_a_map_and_spell_a_class_as_a_float(replay):
     ("row", "reason"),
     [
         (b"x,1,2,5", "bad_row"),
+        (b"x,2", "bad_row"),
+        (b'x,"1,2"', "bad_row"),
         (b'x,"1,2', "bad_row"),
         (b"x,1_0,2", "bad_prediction"),
         (b",1,2", "bad_id"),
@@ -67,6 +69,49 @@ def test_a_bad_row_costs_only_itself(replay, row, reason):
     labels, (letter,) = replay(b"id,prediction,label\na,1,1.5\n%b\nb,1,2\n" % row)
     assert (labels, letter.reason, letter.source.value) == (CLEAN, reason, row)
     assert letter.source.place.endswith("data.csv, line 3")
+
+
+@pytest.mark.parametrize(
+    "rows",
+    [
+        b'x,"big,,1,2\ny,nail 5",,1,2',
+        b'x,",,1,2\n\ny,,,1,2\nz,",,1,2',
+        b'x,"a, b","big,1,2,,\ny,,5",1,2,,',
+    ],
+)
+def test_rows_that_two_stray_quotes_join_are_refused_together(replay, rows):
+    labels, (letter,) = replay(b"id,note,size,prediction,label\na,,,1,1.5\n%b\nb,,,1,2\n" % rows)
+    assert (labels, letter.source.value) == (CLEAN, rows)
+    assert "stray quotes" in letter.error
+
+
+@pytest.mark.parametrize(
+    ("header", "settings"),
+    [
+        (b"p_EU,p_NA", ["events.prediction=p_*"]),
+        (b"EU,NA", ['events.classes=["EU", "NA"]']),
+        (b"a,b", ['events.prediction={EU="a", NA="b"}']),
+    ],
+)
+def test_na_is_a_class_where_the_header_or_the_config_names_it(replay, caplog, header, settings):
+    content = header + b",label\n0.5,0.5,NA\n0.5,0.5,?\n0.5,0.5,\n"
+    assert replay(content, "data.csv", "classification", *settings) == ([("1", "NA")], [])
+    assert not caplog.messages
+
+
+def test_na_among_unlisted_classes_is_no_label_and_that_is_said_once(replay, caplog):
+    content = b"size,label\n1,\n2,NA\n3,EU\n4,NA\n"
+    settings = ["model.factory=default", "events.features=*"]
+    assert replay(content, "data.csv", "classification", *settings) == ([("3", "EU")], [])
+    (warning,) = caplog.messages
+    assert "line 3: 'NA' is read as no label" in warning
+
+
+def test_na_is_a_group(replay):
+    labels, (letter,) = replay(
+        b"area,prediction,label\nNA,1,2\n,1,2", "data", "regression", "events.group=area"
+    )
+    assert (labels, letter.reason) == ([("1", 2)], "missing_field")
 
 
 def test_a_line_over_the_limit_is_refused_and_the_next_is_read(replay):
@@ -139,9 +184,10 @@ def test_one_probability_column_for_each_class(tmp_path, header, setting):
     assert region.region.prediction == {"cat": 0.25, "dog": 0.75}
 
 
-def test_a_total_in_the_last_row_is_no_record(replay):
-    labels, (letter,) = replay(b"id,prediction,label\nsum,1,1.5\nb,1,2\nTotal,2,3.5\n\n")
-    assert (labels, letter.source.value) == ([("sum", 1.5), ("b", 2)], b"Total,2,3.5")
+@pytest.mark.parametrize("ids", [("sum", "b"), ("a", "sum")])
+def test_a_total_in_the_last_row_is_no_record(replay, ids):
+    labels, (letter,) = replay(f"id,prediction,label\n{ids[0]},1,1.5\n{ids[1]},1,2\nTotal,2,3.5\n\n".encode())
+    assert (labels, letter.source.value) == ([(ids[0], 1.5), (ids[1], 2)], b"Total,2,3.5")
 
 
 @pytest.mark.parametrize(
