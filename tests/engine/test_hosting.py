@@ -9,7 +9,7 @@ from river import datasets, linear_model, preprocessing
 from stream_cp import ConformalClassifier
 from stream_cp.engine import frames, state
 from stream_cp.engine.frames import StateError
-from stream_cp.engine.hosting import factory
+from stream_cp.engine.hosting import factory, guarded
 from stream_cp.engine.records import Message, Source
 from stream_cp.errors import UsageError
 from tests.engine import models
@@ -160,6 +160,37 @@ def test_the_default_model_learns_how_common_each_class_is():
     for id in range(300):
         driver.send({"id": id, "features": {"constant": 1}, "label": "common" if id % 10 else "rare"})
     assert driver.last_region.region.prediction["common"] == pytest.approx(0.9, abs=0.05)
+
+
+def width_after(labels):
+    """Of the default regressor's last interval. `labels` makes a row's label."""
+    rng, driver = random.Random(0), hosting("regression", "default", "calibration.confidence_level=0.9")
+    for id in range(700):
+        size = rng.gauss(0, 1)
+        driver.send({"id": id, "features": {"size": size}, "label": labels(id, size, rng.gauss(0, 1))})
+    assert driver.dead_letters == []
+    return driver.last_region.size
+
+
+@pytest.mark.parametrize("strays", [{0: 1e12}, {5: -1e12}, {100: 1e12, 101: 1e12, 400: 1e50}], ids=str)
+def test_a_stray_label_does_not_spoil_the_default_regressor(strays):
+    clean = width_after(lambda id, size, noise: 5 * size + noise)
+    assert clean < 5  # the noise alone needs 3.3, and a model that learned nothing 16.8
+    assert width_after(lambda id, size, noise: strays.get(id, 5 * size + noise)) < 1.5 * clean
+
+
+def test_the_default_regressor_follows_labels_that_start_out_constant():
+    assert width_after(lambda id, size, noise: 1e6 * (5 * size + noise) * (id > 50)) < 6e6
+
+
+def test_the_default_classifier_refuses_a_class_past_its_limit_and_goes_on(monkeypatch):
+    monkeypatch.setattr(guarded, "MAX_CLASSES", 3)
+    driver = hosting("classification", "default")
+    for id, label in enumerate("abcda"):
+        driver.send({"id": id, "features": {"size": 1}, "label": label})
+    (letter,) = driver.dead_letters
+    assert "at most 3 classes, and 'd' is one more" in letter["error"]
+    assert [outcome["label"] for outcome in driver.outcomes] == [*"abca"]
 
 
 @pytest.mark.parametrize(

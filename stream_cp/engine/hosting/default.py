@@ -15,13 +15,15 @@ def model(task: str) -> Any:
     # River takes a second to import, which events with predictions need not pay.
     from river import compose, linear_model, optim, preprocessing
 
+    from stream_cp.engine.hosting.guarded import CappedSoftmax, Winsorised
+
     scaled = compose.SelectType(float) | preprocessing.StandardScaler()
     features = compose.TransformerUnion(("numbers", scaled), ("text", compose.SelectType(int)))
     # AdaGrad's steps are bounded, so no scale or count of features makes it diverge.
     if task == "classification":
-        return features | linear_model.SoftmaxRegression(optim.AdaGrad(0.3))
+        return features | CappedSoftmax(optim.AdaGrad(0.3))
     linear = linear_model.LinearRegression(optim.AdaGrad(0.1))
-    return features | preprocessing.TargetStandardScaler(linear)
+    return features | Winsorised(preprocessing.TargetStandardScaler(linear))
 
 
 def encode(features: dict[Any, Any]) -> dict[str, float | int]:

@@ -8,7 +8,7 @@ from stream_cp.config.schema import Config
 from stream_cp.engine.hosting import default
 from stream_cp.engine.hosting.frozen import Frozen, from_river, from_scikit_learn
 from stream_cp.engine.hosting.learner import Learner
-from stream_cp.engine.hosting.speaking import river_task
+from stream_cp.engine.hosting.speaking import speaker_for
 from stream_cp.engine.plugins import resolve
 from stream_cp.engine.tasks import Task
 from stream_cp.errors import UsageError
@@ -23,7 +23,7 @@ def host(config: Config, task: Task) -> Frozen | Learner | None:
     model = default.model(config.task) if name == DEFAULT else _make(name)
     wanted = "predict_proba" if config.task == "classification" else "predict"
     if hasattr(model, "learn_one"):
-        speaker = river_task(model, config, task, default.encode if name == DEFAULT else dict)
+        speaker = speaker_for(model, config, task, default.encode if name == DEFAULT else dict)
         if config.model.schedule == "frozen":
             return from_river(model, speaker)
         return Learner(deepcopy(model), speaker, config, task)

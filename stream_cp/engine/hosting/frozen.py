@@ -64,7 +64,7 @@ def _table_maker(model: Any, config: Config) -> Callable[[Rows], Any]:
     if not hasattr(model, "n_features_in_"):
         return list
     listed = config.events.features
-    names = range(model.n_features_in_) if isinstance(listed, str) else listed
+    names = dict.fromkeys(range(model.n_features_in_) if isinstance(listed, str) else listed)
 
     def matrix(rows: Rows) -> list[list[Any]]:
         if any(name not in names for row in rows for name in row):

@@ -34,7 +34,7 @@ class Learner:
     def __init__(self, model: Any, speaker: Speaker, config: Config, task: Task) -> None:
         self.ticket_type: Any = Example[task.region_type]  # type: ignore[name-defined]
         self._machine: InductiveMachine[Any] = InductiveMachine(model, speaker, config.model.schedule)
-        self.classes = speaker.classes
+        self.classes = speaker.truth_classes
         self._request, self._secret = task.request, config.model.secret
         self._journal: list[tuple[Example[Any], Any, list[int]]] | None = None
         # Zero until the models have been stored: a factory need not make the same one twice.
@@ -56,19 +56,11 @@ class Learner:
             self._journal.append((example, label, self._machine.draws))
         return self._machine.learn(example.features, label, example.ticket, late=True)
 
-    def check_can_be_stored(self) -> bytes:
-        if not self._secret:
-            raise UsageError(
-                "a model that learns is stored as a pickle, which must be signed: set model.secret,"
-                ' as in secret = "${MODEL_SECRET}"'
-            )
-        try:
-            return pickle.dumps([self._machine.model, *(copy.model for copy in self._copies())])
-        except Exception as error:
-            raise UsageError(f"model.factory returned a model that cannot be pickled: {error}") from None
+    def check_can_be_stored(self) -> None:
+        self._pickled()
 
     def save(self) -> Saved:
-        machine, models = self._machine, self.check_can_be_stored()
+        machine, models = self._machine, self._pickled()
         self._pickle_size = len(models)
         scores: dict[str, Any] = {}
         copies = []
@@ -94,16 +86,18 @@ class Learner:
         if "models" in saved.notes:
             self._restore_whole(saved)
         else:
-            kind = list[tuple[self.ticket_type, Any, list[int]]]  # type: ignore[name-defined]
-            for example, label, self._machine.draws in msgspec.msgpack.decode(
-                saved.notes["examples"], type=kind
-            ):
-                with suppress(Exception):  # it got its dead letter the first time
-                    self._machine.learn(example.features, label, example.ticket, late=True)
+            self._learn_again(saved.notes["examples"])
         self._machine.draws = saved.notes["draws"]
 
     def size_in_bytes(self) -> int:
         return self._pickle_size + sum(size_of_monitored(copy.monitors) for copy in self._copies())
+
+    def _learn_again(self, journal: bytes) -> None:
+        kind = list[tuple[self.ticket_type, Any, list[int]]]  # type: ignore[name-defined]
+        for example, label, draws in msgspec.msgpack.decode(journal, type=kind):
+            self._machine.draws = draws
+            with suppress(Exception):  # it got its dead letter the first time
+                self._machine.learn(example.features, label, example.ticket, late=True)
 
     def _restore_whole(self, saved: Saved) -> None:
         machine, notes = self._machine, saved.notes
@@ -129,6 +123,17 @@ class Learner:
                 machine.serving = copy
             else:
                 machine.waiting.append(copy)
+
+    def _pickled(self) -> bytes:
+        if not self._secret:
+            raise UsageError(
+                "a model that learns is stored as a pickle, which must be signed: set model.secret,"
+                ' as in secret = "${MODEL_SECRET}"'
+            )
+        try:
+            return pickle.dumps([self._machine.model, *(copy.model for copy in self._copies())])
+        except Exception as error:
+            raise UsageError(f"model.factory returned a model that cannot be pickled: {error}") from None
 
     def _copies(self) -> list[Copy]:
         return [*filter(None, [self._machine.serving]), *self._machine.waiting]

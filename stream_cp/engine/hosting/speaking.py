@@ -14,11 +14,14 @@ Encode = Callable[[dict[Any, Any]], dict[Any, Any]]
 
 
 class Speaker(tasks.Task[Any]):
-    """`encode` makes a fresh dict each time, so a model that alters its input alters nothing of ours."""
+    """`encode` makes a fresh dict each time, so a model that alters its input alters nothing of ours.
 
-    encode: Encode
-    # What False and True stand for, if the model knows only those.
-    classes: tuple[str, ...] = ()
+    `truth_classes` is what False and True stand for, if the model knows only those.
+    """
+
+    def __init__(self, encode: Encode, options: dict[str, Any], truth_classes: tuple[str, ...] = ()) -> None:
+        super().__init__(**options)
+        self.encode, self.truth_classes = encode, truth_classes
 
     def teach(self, model: Any, x: Any, y: Any, **kwargs: Any) -> None:
         model.learn_one(self.encode(x), y)
@@ -39,27 +42,22 @@ class TwoClasses(Speaker, tasks.Classification):
 
     def ask(self, model: Any, x: Any) -> dict[Any, float]:
         answer = super().ask(model, self.encode(x))
-        return Closed({name: answer.get(truth, 0.0) for truth, name in enumerate(self.classes)})
+        return Closed({name: answer.get(truth, 0.0) for truth, name in enumerate(self.truth_classes)})
 
     def teach(self, model: Any, x: Any, y: Any, **kwargs: Any) -> None:
-        super().teach(model, x, y == self.classes[1])
+        super().teach(model, x, y == self.truth_classes[1])
 
 
-def river_task(model: Any, config: Config, task: Task, encode: Encode) -> Speaker:
+def speaker_for(model: Any, config: Config, task: Task, encode: Encode) -> Speaker:
     from river import base
 
     if not isinstance(model, base.Classifier if isinstance(task, Classification) else base.Regressor):
         raise UsageError(f"task is {config.task}, but model.factory returned {model}")
     options = task.options | {"false_alarm_every": config.monitor.false_alarm_every}
-    speaker: Speaker
     if not isinstance(task, Classification):
-        speaker = Numbers(**options)
-    elif getattr(model, "_multiclass", False):
-        speaker = ManyClasses(**options)
-    elif len(task.by_position) == 2:
-        speaker = TwoClasses(**options)
-        speaker.classes = task.false_and_true
-    else:
-        raise UsageError(f"{model} tells two classes apart, but events.classes has {len(task.by_position)}")
-    speaker.encode = encode
-    return speaker
+        return Numbers(encode, options)
+    if getattr(model, "_multiclass", False):
+        return ManyClasses(encode, options)
+    if len(task.by_position) == 2:
+        return TwoClasses(encode, options, task.false_and_true)
+    raise UsageError(f"{model} tells two classes apart, but events.classes has {len(task.by_position)}")

@@ -1,0 +1,60 @@
+"""The default model's last steps, guarded against labels that would ruin them.
+
+Stored models are pickles that name these classes and their attributes, so none may move or be renamed.
+"""
+
+from collections import deque
+from typing import Any
+
+from river import base, linear_model
+
+# Each label costs a step for every class so far.
+MAX_CLASSES = 1_000
+
+_RECENT = 200
+_STRAYS = 2
+_REACH = 3
+_FIRST = 32
+
+
+class CappedSoftmax(linear_model.SoftmaxRegression):
+    def learn_one(self, x: Any, y: Any) -> None:
+        if y not in self.weights and len(self.weights) >= MAX_CLASSES:
+            raise ValueError(
+                f"the default model learns at most {MAX_CLASSES:,} classes, and {y!r} is one more:"
+                " check that the label is the right field, and that the task is not regression"
+            )
+        super().learn_one(x, y)
+
+
+class Winsorised(base.Regressor):
+    """Teaches a label that lies far outside the recent ones as if it lay at their edge.
+
+    A target scaler never forgets, so one stray label would set its scale for good. Scores still come from
+    the true label.
+    """
+
+    def __init__(self, regressor: Any) -> None:
+        self.regressor = regressor
+        self._recent: deque[float] = deque(maxlen=_RECENT)
+        self._first: list[tuple[Any, float]] = []
+
+    def predict_one(self, x: Any) -> Any:
+        return self.regressor.predict_one(x)
+
+    def learn_one(self, x: Any, y: float) -> None:
+        self._recent.append(y)
+        examples = [(x, y)]
+        if len(self._recent) <= _FIRST:  # only later labels can tell that one of the first was a stray
+            self._first += examples
+            self.regressor, examples = self.regressor.clone(), self._first
+        low, high = self._limits()
+        for features, label in examples:
+            self.regressor.learn_one(features, min(max(label, low), high))
+
+    def _limits(self) -> tuple[float, float]:
+        """The recent labels' range without its strays, and `_REACH` times as much on either side."""
+        labels = sorted(self._recent)
+        strays = min(_STRAYS, len(labels) // 4)
+        low, high = labels[strays], labels[-1 - strays]
+        return low - _REACH * (high - low), high + _REACH * (high - low)
