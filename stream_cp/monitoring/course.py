@@ -44,7 +44,7 @@ class Course:
         summary = Summary.of(self.operator)
         return Point(
             summary.events,
-            summary.covered + summary.missed,
+            summary.judged,
             summary.missed,
             summary.events - summary.warming_up - summary.unbounded,
             self.operator.total_size,

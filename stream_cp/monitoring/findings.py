@@ -16,6 +16,7 @@ from stream_cp.engine.records import Event, Label
 from stream_cp.monitoring.footprint import footprint
 from stream_cp.monitoring.sample import Sample
 from stream_cp.monitoring.sizing import Estimate, estimate
+from stream_cp.monitoring.wording import duration, roughly
 
 # Up to this share of bad records, or of labels that go astray, a finding warns and does not fail.
 TOLERATED = 0.05
@@ -67,13 +68,12 @@ def findings(config: Config, samples: Sequence[Sample], missing: Sequence[str]) 
         )
     yield from _on_partitions(config, samples, pairs)
     if events:
-        room = config.labels.max_pending * samples[0].partitions
         # An older event's label may lie before the sample of labels.
         since = -inf if samples[-1].whole else min((label.time for label in labels.values()), default=inf)
-        covered = [event for event in decoded if (event.time or 0) >= since]
-        can_tell = covered and (pairs or all(sample.whole for sample in samples))
+        recent = [event for event in decoded if (event.time or 0) >= since]
+        can_tell = recent and (pairs or all(sample.whole for sample in samples))
         yield _on_state(
-            estimate(operator, covered, delays) if can_tell else None, room, samples[0].partitions, config
+            estimate(operator, recent, delays) if can_tell else None, samples[0].partitions, config
         )
 
 
@@ -118,7 +118,7 @@ def _on_the_join(
     met = [label for label in tried if label.id in events]
     late = sum(label.time - events[label.id].time > wait for label in met)
     text = f"{len(met) - late:,} of {len(tried):,} labels have their event in time"
-    text += f"; the median delay is {_duration(median(delays))}." if delays else "."
+    text += f"; the median delay is {duration(median(delays))}." if delays else "."
     if late:
         text += f" {late:,} came after labels.wait."
     if stray := next((label for label in tried if label.id not in events), None):
@@ -160,26 +160,20 @@ def _on_partitions(
         yield Finding("warn", "Partitions", "Untried: no label of the sample has its event in it.")
 
 
-def _on_state(size: Estimate | None, room: int, tasks: int, config: Config) -> Finding:
+def _on_state(size: Estimate | None, tasks: int, config: Config) -> Finding:
     if size is None:
         return Finding(
             "warn", "State", "The sample is too small, or too brief, to tell the size: try more --records."
         )
-    kept = float(f"{min(size.waiting, room):.2g}")  # more digits would claim too much
+    room = config.labels.max_pending * tasks
+    kept = roughly(min(size.waiting, room))
     ids, pool = config.labels.max_settled, config.calibration.window_size or config.calibration.freeze_after
     rest = footprint(pool * tasks, 0, ids * tasks).memory_bytes
     text = (
         f"At {round(size.events_a_second, 2):,g} events a second, {size.labelled:.0%} of them labelled,"
-        f" about {kept:,.0f} predictions wait: {decimal(int(kept * size.bytes_each))} over all workers."
+        f" about {kept:,} predictions wait: {decimal(int(kept * size.bytes_each))} over all workers."
         f" Finished ids, and one full pool a partition, add {decimal(rest)}."
     )
     if size.waiting > room:
         return Finding("warn", "State", f"{text} That fills labels.max_pending, so some expire early.")
     return Finding("ok", "State", text)
-
-
-def _duration(seconds: float) -> str:
-    for unit, length in [("d", 86_400), ("h", 3_600), ("min", 60)]:
-        if seconds >= length:
-            return f"{seconds / length:.3g} {unit}"
-    return f"{seconds:.3g} s"

@@ -10,8 +10,9 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter, MaxNLocator, PercentFormatter
 
-from stream_cp.monitoring.band import band
+from stream_cp.monitoring.chance import band
 from stream_cp.monitoring.course import Point
+from stream_cp.monitoring.wording import roughly
 
 _LINE, _TARGET, _BAND, _DRIFT, _ERRORS = "#1f5fa8", "#57606a", "#dde3ea", "#b26a00", "#c62828"
 _STYLE = {
@@ -90,7 +91,7 @@ def _windows(totals: Any, fewest: float) -> tuple[Any, Any]:
 
 
 def _typical(counts: Any) -> str:
-    return f"{float(f'{np.median(counts):.2g}'):,.0f}"
+    return f"{roughly(np.median(counts)):,}"
 
 
 def _dot(points: Any) -> str:

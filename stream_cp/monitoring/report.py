@@ -8,12 +8,12 @@ from string import Template
 
 from stream_cp.engine.operator import Operator
 from stream_cp.engine.tally import MAX_NAMES, OTHER
-from stream_cp.monitoring import plots
-from stream_cp.monitoring.band import band
+from stream_cp.monitoring import plots, wording
+from stream_cp.monitoring.chance import above_target, band
 from stream_cp.monitoring.course import Course
 from stream_cp.monitoring.summary import Counts, Summary
 from stream_cp.monitoring.terminal import printable
-from stream_cp.monitoring.verdict import above_target, class_targets, verdict
+from stream_cp.monitoring.verdict import class_targets, verdict
 
 
 def page(course: Course, title: str) -> str:
@@ -50,16 +50,13 @@ def _image(svg: bytes | None, meaning: str, why_none: str = "") -> str:
 
 
 def _figures(summary: Summary, size: str) -> list[tuple[str, str, str]]:
-    judged, alarms = summary.covered + summary.missed, summary.alarms
-    rate = "-" if summary.error_rate is None else f"{summary.error_rate:.2%}"
+    alarms, target = summary.alarms, wording.target(summary.target_error_rate)
     labelled = f"{summary.joined / summary.events:.1%}" if summary.events else "-"
-    mean = "-" if summary.mean_size is None else f"{summary.mean_size:.4g}"
     unbounded = f"; {summary.unbounded:,} unbounded left out" if summary.unbounded else ""
-    target = f"target {100 * summary.target_error_rate:.4g}%"
     return [
-        ("Error rate", rate, f"of {judged:,} judged; {target}"),
+        ("Error rate", wording.error_rate(summary.error_rate), f"of {summary.judged:,} judged; {target}"),
         ("Labelled", labelled, f"of {summary.events:,} events; {summary.expired:,} expired"),
-        (size, mean, f"on average{unbounded}"),
+        (size, wording.mean_size(summary.mean_size), f"on average{unbounded}"),
         (
             "Alarms",
             f"{sum(alarms.values()):,}",
@@ -86,7 +83,7 @@ def _coverage_table(kind: str, counted: Mapping[str, Counts], targets: Mapping[s
     """Worst first. Each row draws its coverage on its own band, over a scale that all rows share."""
     rows = []
     for name, counts in counted.items():
-        judged = counts.covered + counts.missed
+        judged = counts.judged
         fewest, most = band(judged, targets[name], len(counted))
         rows.append((counts.covered / judged, 1 - most / judged, 1 - fewest / judged, name, judged))
     floor = max(int(100 * min(min(coverage, low) for coverage, low, *_ in rows)) - 1, 0) / 100
@@ -117,7 +114,7 @@ def _fates(summary: Summary, operator: Operator) -> dict[str, dict[str, int]]:
         "Events": {
             "covered": summary.covered,
             "missed": summary.missed,
-            "labelled, from the warm-up": summary.joined - summary.covered - summary.missed,
+            "labelled, from the warm-up": summary.joined - summary.judged,
             "still waiting for a label": summary.pending,
             "expired without a label": summary.expired,
             "outside the audit sample": summary.unaudited_events,

@@ -12,6 +12,10 @@ class Counts(Struct, frozen=True):
     covered: int
     missed: int
 
+    @property
+    def judged(self) -> int:
+        return self.covered + self.missed
+
 
 class Summary(Struct, frozen=True):
     """Outcomes and sizes leave out regions made while warming up, which cannot miss.
@@ -48,18 +52,23 @@ class Summary(Struct, frozen=True):
     classes: dict[str, Counts]
     groups: dict[str, Counts]
 
+    @property
+    def judged(self) -> int:
+        return self.covered + self.missed
+
     @classmethod
     def of(cls, operator: Operator) -> "Summary":
         tally, level = operator.tally, operator.task.blank._level
         covered, missed = tally.warm("covered"), tally.warm("missed")
-        target = operator.allowed_misses / (covered + missed) if covered + missed else level.error_rate
+        judged = covered + missed
+        target = operator.allowed_misses / judged if judged else level.error_rate
         events = tally.sum("predictions")
         bounded = events - tally["predictions", "warming_up"] - tally["unbounded",]
         return cls(
             task=operator.config.task,
             confidence_level=level.value,
             target_error_rate=float(f"{target:.8g}") or level.error_rate,
-            error_rate=missed / (covered + missed) if covered + missed else None,
+            error_rate=missed / judged if judged else None,
             events=events,
             warming_up=tally["predictions", "warming_up"],
             fallback=tally["predictions", "fallback"],

@@ -6,8 +6,9 @@ from rich.console import Group, RenderableType
 from rich.table import Table
 from rich.text import Text
 
+from stream_cp.monitoring import wording
+from stream_cp.monitoring.chance import above_target
 from stream_cp.monitoring.summary import Summary
-from stream_cp.monitoring.verdict import above_target
 
 _BARS = "▁▂▃▄▅▆▇█"
 
@@ -18,8 +19,7 @@ def printable(text: str) -> str:
 
 
 def summary_view(summary: Summary, verdict: Sequence[str]) -> RenderableType:
-    table = _grid()
-    judged = summary.covered + summary.missed
+    table, target = _grid(), wording.target(summary.target_error_rate)
     table.add_row("Events", f"{summary.events:,}", f"{summary.warming_up:,} of them while warming up")
     table.add_row(
         "Labelled", f"{summary.joined:,}", f"{summary.pending:,} pending, {summary.expired:,} expired"
@@ -27,7 +27,7 @@ def summary_view(summary: Summary, verdict: Sequence[str]) -> RenderableType:
     table.add_row(
         "Error rate",
         _error_rate(summary),
-        f"target {_target(summary)}; {summary.missed:,} of {judged:,} calibrated regions missed",
+        f"{target}; {summary.missed:,} of {summary.judged:,} calibrated regions missed",
     )
     table.add_row(*_size(summary))
     table.add_row("Pool", f"{summary.pool_size:,}", "scores")
@@ -54,7 +54,9 @@ def live_view(history: Sequence[Summary]) -> RenderableType:
     now, table = history[-1], _grid()
     sizes = [summary.mean_size for summary in history]
     rates = _sparkline([summary.error_rate for summary in history], 2 * now.target_error_rate)
-    table.add_row("Error rate", _error_rate(now), rates, f"target {_target(now)}, at half height")
+    table.add_row(
+        "Error rate", _error_rate(now), rates, f"{wording.target(now.target_error_rate)}, at half height"
+    )
     name, size, note = _size(now)
     table.add_row(name, size, _sparkline(sizes), note)
     pools = _sparkline([summary.pool_size for summary in history])
@@ -71,20 +73,12 @@ def _grid() -> Table:
 
 
 def _error_rate(summary: Summary) -> Text:
-    if summary.error_rate is None:
-        return Text("-")
-    return Text(
-        f"{summary.error_rate:.2%}",
-        style="red" if above_target(summary, summary.target_error_rate) else "green",
-    )
-
-
-def _target(summary: Summary) -> str:
-    return f"{100 * summary.target_error_rate:.4g}%"
+    colour = "red" if above_target(summary, summary.target_error_rate) else "green"
+    return Text(wording.error_rate(summary.error_rate), style=colour if summary.judged else "")
 
 
 def _size(summary: Summary) -> tuple[str, str, str]:
-    size = "-" if summary.mean_size is None else f"{summary.mean_size:.4g}"
+    size = wording.mean_size(summary.mean_size)
     if summary.task == "classification":
         return "Set size", size, "classes, on average"
     return "Width", size, "on average"
@@ -93,5 +87,6 @@ def _size(summary: Summary) -> tuple[str, str, str]:
 def _sparkline(values: Sequence[float | None], top: float | None = None, width: int = 30) -> Text:
     shown = [values[step * (len(values) - 1) // (width - 1)] for step in range(width)]
     top = top or max((value or 0 for value in values), default=0) or 1
-    bars = (" " if value is None else _BARS[min(int(value / top * len(_BARS)), 7)] for value in shown)
+    steps = len(_BARS)
+    bars = (" " if value is None else _BARS[min(int(value / top * steps), steps - 1)] for value in shown)
     return Text("".join(bars), style="cyan")

@@ -2,19 +2,10 @@
 
 from collections.abc import Iterator
 
-from stream_cp.bounds import binomial_tail
 from stream_cp.engine.hosting.learner import Learner
 from stream_cp.engine.operator import Operator
-from stream_cp.monitoring.summary import Counts, Summary
-
-# An excess of errors is called real when chance would give one as large less often than this.
-SURPRISE = 0.001
-
-
-def above_target(counts: Counts | Summary, target: float, comparisons: int = 1) -> bool:
-    labels = counts.covered + counts.missed
-    # A level within rounding of 0 has a target of 1, which nothing exceeds.
-    return target < 1 and binomial_tail(counts.missed, labels, 1 - target) < SURPRISE / comparisons
+from stream_cp.monitoring.chance import above_target
+from stream_cp.monitoring.summary import Summary
 
 
 def verdict(operator: Operator) -> list[str]:
@@ -61,7 +52,7 @@ def _on_regions_of_no_use(summary: Summary, operator: Operator) -> Iterator[str]
     if summary.error_rate is not None and summary.warming_up > summary.events / 2:
         share = summary.warming_up / summary.events
         yield f"{share:.0%} of regions were warming up: {_warm_up_needs(operator)}."
-    if summary.unpredicted_labels > (summary.covered + summary.missed) / 2:
+    if summary.unpredicted_labels > summary.judged / 2:
         yield (
             "Most labels were of a class that the prediction did not mention: check that the two are spelt"
             " alike, and that the task is not regression."
@@ -96,7 +87,7 @@ def _on_the_worst_served(summary: Summary, operator: Operator) -> Iterator[str]:
         ("Group", summary.groups, dict.fromkeys(summary.groups, summary.target_error_rate)),
     ]:
         short = {
-            name: counts.covered / (counts.covered + counts.missed)
+            name: counts.covered / counts.judged
             for name, counts in counted.items()
             if (by_label or len(counted) > 1) and above_target(counts, targets[name], len(counted))
         }

@@ -33,7 +33,7 @@ def found(samples, *settings):
 def test_topics_that_fit_get_no_warning_and_a_state_of_rate_times_delay():
     said = found([events(), labels(late=20)])
     assert {line.split()[0] for line in said.splitlines()} == {"ok"}
-    assert "1,000 of 1,000 labels have their event in time; the median delay is 20 s" in said
+    assert "1,000 of 1,000 labels have their event in time; the median delay is 20.0 seconds" in said
     assert "At 10 events a second, 100% of them labelled, about 200 predictions wait" in said
 
 

@@ -7,11 +7,10 @@ from html import unescape
 
 import pytest
 
-from stream_cp.monitoring.band import band
+from stream_cp.monitoring.chance import above_target, band
 from stream_cp.monitoring.course import MAX_POINTS, Course
 from stream_cp.monitoring.report import page
 from stream_cp.monitoring.summary import Counts
-from stream_cp.monitoring.verdict import above_target
 from tests.browser import screenshot
 from tests.command import stream_cp, write_json_lines
 from tests.engine.driver import Driver

@@ -1,0 +1,36 @@
+"""Figures as people read them, the same in every view."""
+
+_UNITS = {"days": 86_400, "hours": 3_600, "minutes": 60}
+
+
+def duration(seconds: float) -> str:
+    """In the largest unit that it fills.
+
+    >>> [duration(seconds) for seconds in (0.025, 20, 5_400, 1e9)]
+    ['0.025 seconds', '20.0 seconds', '1.5 hours', '11,574.1 days']
+    """
+    if seconds < 1:
+        return f"{seconds:.2g} seconds"
+    unit = next((unit for unit, length in _UNITS.items() if seconds >= length), "seconds")
+    return f"{seconds / _UNITS.get(unit, 1):,.1f} {unit}"
+
+
+def roughly(count: float) -> int:
+    """To two digits, for an estimate: more would claim too much.
+
+    >>> roughly(18_349.5)
+    18000
+    """
+    return round(float(f"{count:.2g}"))
+
+
+def error_rate(share: float | None) -> str:
+    return "-" if share is None else f"{share:.2%}"
+
+
+def target(share: float) -> str:
+    return f"target {100 * share:.4g}%"
+
+
+def mean_size(size: float | None) -> str:
+    return "-" if size is None else f"{size:.4g}"
