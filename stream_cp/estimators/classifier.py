@@ -56,6 +56,7 @@ class ConformalClassifier(ConformalWrapper[PredictionSet], base.Classifier):
 
     _model_name = "classifier"
     _model_type = base.Classifier
+    _region_keyword = "with_set"
     _calibration = (*ConformalWrapper._calibration, "classes", "by_label")
 
     def __init__(
@@ -96,19 +97,32 @@ class ConformalClassifier(ConformalWrapper[PredictionSet], base.Classifier):
         self.fallback, self.max_groups, self.false_alarm_every = fallback, max_groups, false_alarm_every
         self._start(Classification, transductive)
 
-    def predict_one(self, x: Any, with_set: bool = False, *, event_id: Hashable = None, **kwargs: Any) -> Any:
-        """The likeliest class or, `with_set`, a `PredictionSet`.
-
-        A set also takes `group`, `confidence_level` and `with_p_values`, as `SetCalibrator.predict` does.
-        """
+    def predict_one(
+        self,
+        x: Any,
+        with_set: bool = False,
+        *,
+        event_id: Hashable = None,
+        group: Hashable = None,
+        confidence_level: float | Fraction | None = None,
+        with_p_values: bool = False,
+        **kwargs: Any,
+    ) -> Any:
+        """The likeliest class or, `with_set`, a `PredictionSet`, as from `SetCalibrator.predict`."""
+        if confidence_level is not None:
+            kwargs["confidence_level"] = confidence_level
+        if with_p_values:
+            kwargs["with_p_values"] = True
         if with_set:
-            return self._region(x, event_id, kwargs)
-        return self._live_model(x, event_id, kwargs).predict_one(x, **kwargs)
+            return self._region(x, event_id, group, kwargs)
+        return self._live_model(x, event_id, group, kwargs).predict_one(x, **kwargs)
 
-    def predict_proba_one(self, x: Any, *, event_id: Hashable = None, **kwargs: Any) -> Any:
+    def predict_proba_one(
+        self, x: Any, *, event_id: Hashable = None, group: Hashable = None, **kwargs: Any
+    ) -> Any:
         if kwargs.pop("with_set", False):
             raise TypeError("with_set belongs to predict_one: score probabilities and sets in separate runs")
-        return self._live_model(x, event_id, kwargs).predict_proba_one(x, **kwargs)
+        return self._live_model(x, event_id, group, kwargs).predict_proba_one(x, **kwargs)
 
     @classmethod
     def _unit_test_params(cls) -> Iterator[dict[str, Any]]:

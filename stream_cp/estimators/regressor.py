@@ -32,6 +32,7 @@ class ConformalRegressor(ConformalWrapper[PredictionInterval], base.Regressor):
 
     _model_name = "regressor"
     _model_type = base.Regressor
+    _region_keyword = "with_interval"
     _calibration = (*ConformalWrapper._calibration, "side", "clip")
 
     def __init__(
@@ -69,12 +70,21 @@ class ConformalRegressor(ConformalWrapper[PredictionInterval], base.Regressor):
         self._start(Regression)
 
     def predict_one(
-        self, x: Any, with_interval: bool = False, *, event_id: Hashable = None, **kwargs: Any
+        self,
+        x: Any,
+        with_interval: bool = False,
+        *,
+        event_id: Hashable = None,
+        group: Hashable = None,
+        confidence_level: float | Fraction | None = None,
+        **kwargs: Any,
     ) -> Any:
-        """A number or, `with_interval`, a `PredictionInterval`, which takes `group` and a level too."""
+        """A number or, `with_interval`, a `PredictionInterval`, as from `IntervalCalibrator.predict`."""
+        if confidence_level is not None:
+            kwargs["confidence_level"] = confidence_level
         if with_interval:
-            return self._region(x, event_id, kwargs)
-        return self._live_model(x, event_id, kwargs).predict_one(x, **kwargs)
+            return self._region(x, event_id, group, kwargs)
+        return self._live_model(x, event_id, group, kwargs).predict_one(x, **kwargs)
 
     @classmethod
     def _unit_test_params(cls) -> Iterator[dict[str, Any]]:

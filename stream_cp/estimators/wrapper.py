@@ -10,6 +10,7 @@ from river import base
 
 from stream_cp.conformal.calibrator import RegionT
 from stream_cp.conformal.monitors import Kind
+from stream_cp.conformal.values import check_count
 from stream_cp.estimators.machine import InductiveMachine, Ticket
 from stream_cp.estimators.tasks import Task
 
@@ -17,15 +18,16 @@ log = logging.getLogger("stream_cp")
 
 MAX_PENDING = 100_000
 
-# The keywords of `predict_one` that are meant for the calibrator.
-_REQUEST = ("confidence_level", "with_p_values", "group")
-# River's evaluation gives `learn_one` whatever it gave `predict_one`.
-_PREDICTION_ONLY = frozenset({"with_set", "with_interval", *_REQUEST}) - {"group"}
+# The keywords of `predict_one` that shape a region.
+_REQUEST = frozenset({"confidence_level", "with_p_values"})
+# These never reach the model. River's evaluation gives `learn_one` whatever it gave `predict_one`.
+_PREDICTION_ONLY = _REQUEST | {"with_set", "with_interval"}
 
 
 class ConformalWrapper(base.Wrapper[Any], base.Estimator, Generic[RegionT]):
     _model_name: ClassVar[str]
     _model_type: ClassVar[type[Any]]
+    _region_keyword: ClassVar[str]
     # The arguments that go to every calibrator as they are.
     _calibration: ClassVar[tuple[str, ...]] = (
         *("confidence_level", "score", "never_empty", "smoothed", "seed", "freeze_after", "window_size"),
@@ -42,8 +44,7 @@ class ConformalWrapper(base.Wrapper[Any], base.Estimator, Generic[RegionT]):
                 f"{self._model_name} must be a River {self._model_name}, or a pipeline that ends in one, "
                 f"not {model if isinstance(model, type | base.Base) else type(model).__name__}"
             )
-        if not isinstance(self.max_pending, int) or self.max_pending < 1:
-            raise ValueError(f"max_pending must be a whole number from 1 up, not {self.max_pending!r}")
+        check_count(self.max_pending, "max_pending")
         options = {name: getattr(self, name) for name in self._calibration}
         if options["pac_risk"] is not None and str(self.schedule) == "continuous":
             raise ValueError('pac_risk speaks for one fixed model, and schedule="continuous" never fixes one')
@@ -74,11 +75,13 @@ class ConformalWrapper(base.Wrapper[Any], base.Estimator, Generic[RegionT]):
     def _frozen(self) -> bool:
         return isinstance(self.schedule, str) and self.schedule == "frozen"
 
-    def learn_one(self, x: Any, y: Any, *, event_id: Hashable = None, **kwargs: Any) -> None:
+    def learn_one(
+        self, x: Any, y: Any, *, event_id: Hashable = None, group: Hashable = None, **kwargs: Any
+    ) -> None:
         """A late label needs the `event_id` of its prediction. Other keywords, like `w`, go to the model."""
         kwargs = {name: value for name, value in kwargs.items() if name not in _PREDICTION_ONLY}
         ticket = self._latest_ticket(x) if event_id is None else self._pending.get(event_id)
-        alarms = self._machine.learn(x, y, ticket, late=event_id is not None, **kwargs)
+        alarms = self._machine.learn(x, y, ticket, late=event_id is not None, group=group, **kwargs)
         if event_id is None:
             self._latest = None
         self._pending.pop(event_id, None)
@@ -103,11 +106,10 @@ class ConformalWrapper(base.Wrapper[Any], base.Estimator, Generic[RegionT]):
             params[self._model_name] = self._machine.model
         return super().clone(params)
 
-    def _region(self, x: Any, event_id: Hashable, kwargs: dict[str, Any]) -> RegionT:
-        if unknown := kwargs.keys() - _REQUEST:
+    def _region(self, x: Any, event_id: Hashable, group: Hashable, request: dict[str, Any]) -> RegionT:
+        if unknown := request.keys() - _REQUEST:
             raise TypeError(f"a region takes no keyword {min(unknown)!r}: the model is given x alone")
-        request = {name: value for name, value in kwargs.items() if value is not None}
-        ticket = self._machine.predict(x, **request)
+        ticket = self._machine.predict(x, group=group, **request)
         # A look at another level does not displace the region that the label will be judged against.
         aside = "confidence_level" in request
         self._tally["predictions", ticket.region.status] += not aside
@@ -118,11 +120,14 @@ class ConformalWrapper(base.Wrapper[Any], base.Estimator, Generic[RegionT]):
             self._keep(event_id, ticket)
         return ticket.region
 
-    def _live_model(self, x: Any, event_id: Hashable, kwargs: dict[str, Any]) -> Any:
+    def _live_model(self, x: Any, event_id: Hashable, group: Hashable, kwargs: dict[str, Any]) -> Any:
         """For a point prediction. Its label is scored too, so an event with an id gets a ticket."""
-        group = kwargs.pop("group", None)
+        if misplaced := kwargs.keys() & _PREDICTION_ONLY:  # many River models would drop it without a word
+            raise TypeError(
+                f"a point prediction takes no {min(misplaced)}: pass {self._region_keyword}=True"
+            )
         if event_id is not None and event_id not in self._pending:
-            self._region(x, event_id, {"group": group})
+            self._region(x, event_id, group, {})
         return self._machine.model
 
     def _keep(self, event_id: Hashable, ticket: Ticket[RegionT]) -> None:

@@ -47,7 +47,7 @@ class _Models(Collector):
 _collectors: WeakKeyDictionary[CollectorRegistry, _Models] = WeakKeyDictionary()
 
 
-def export_metrics(model: Any, name: str = "default", *, registry: CollectorRegistry = REGISTRY) -> None:
+def export_metrics(model: Any, *, name: str = "default", registry: CollectorRegistry = REGISTRY) -> None:
     """Adds a `ConformalClassifier` or `ConformalRegressor` to a registry, under the label `model=name`.
 
     Its figures are read at each scrape. Exporting another model under the same name replaces the first.

@@ -71,8 +71,8 @@ def test_a_rare_label_that_is_warm_stays_warm_through_a_handover():
 
 def test_one_line_exports_several_models():
     registry, busy, idle = CollectorRegistry(), mean(schedule=[1]), mean()
-    export_metrics(busy, "busy", registry=registry)
-    export_metrics(idle, "idle", registry=registry)
+    export_metrics(busy, name="busy", registry=registry)
+    export_metrics(idle, name="idle", registry=registry)
     for label in [0] * 12 + [5]:
         busy.predict_one({}, with_interval=True)
         busy.learn_one({}, label)
