@@ -1,0 +1,414 @@
+"""The public surface, which is kept for good. Add to it on purpose; never change or remove what is here.
+
+The formats of records are held to docs/formats.md by test_manual.py.
+"""
+
+import inspect
+from operator import attrgetter
+
+import pytest
+import typer
+from msgspec import Struct
+from prometheus_client import REGISTRY
+
+import stream_cp
+from stream_cp import bounds
+from stream_cp.cli import app
+from stream_cp.config.loading import keys, load
+from stream_cp.engine.records import REASONS
+from stream_cp.kafka.health import Health
+from stream_cp.monitoring.metrics import Metrics
+from stream_cp.monitoring.summary import Summary
+from tests.estimators.models import Echo, LastLabel
+
+# Regions are left out: only calibrators and estimators make them.
+CALLS = {
+    "ConformalClassifier": (
+        "(classifier, confidence_level=0.95, *, schedule='doubling', transductive=None, "
+        "max_pending=100000, classes=None, score='lac', by_label=False, never_empty=False, "
+        "smoothed=False, seed=0, freeze_after=10000000, pac_risk=None, window_size=None, adapt='off', "
+        "step=None, fallback=False, max_groups=1000, false_alarm_every=1000000000)"
+    ),
+    "ConformalRegressor": (
+        "(regressor, confidence_level=0.95, *, schedule='doubling', max_pending=100000, score='absolute',"
+        " side='both', clip=None, never_empty=False, smoothed=False, seed=0, freeze_after=10000000, "
+        "pac_risk=None, window_size=None, adapt='off', step=None, fallback=False, max_groups=1000, "
+        "false_alarm_every=1000000000)"
+    ),
+    "Coverage": "()",
+    "EmptyRate": "()",
+    "IntervalCalibrator": (
+        "(confidence_level=0.95, *, score='absolute', side='both', clip=None, never_empty=False, "
+        "smoothed=False, seed=0, freeze_after=10000000, pac_risk=None, window_size=None, adapt='off', "
+        "step=None, fallback=False, max_groups=1000)"
+    ),
+    "RegionSize": "()",
+    "SetCalibrator": (
+        "(confidence_level=0.95, *, classes=None, score='lac', by_label=False, never_empty=False, "
+        "smoothed=False, seed=0, freeze_after=10000000, pac_risk=None, window_size=None, adapt='off', "
+        "step=None, fallback=False, max_groups=1000)"
+    ),
+    "TransductiveClassifier": "(confidence_level=0.95, *, score=None, smoothed=False, seed=0)",
+    "UncertainRate": "()",
+    "export_metrics": "(model, *, name='default', registry=REGISTRY)",
+    "with_regions": "(dataset, model)",
+}
+
+OF_A_METRIC = {
+    "bigger_is_better",
+    "get()",
+    "requires_labels",
+    "revert(y_true, y_pred, w=1.0)",
+    "update(y_true, y_pred, w=1.0)",
+    "warming_up",
+    "works_with(model)",
+}
+MEMBERS = {
+    "ConformalClassifier": {
+        "alarms",
+        "clone(new_params=None, include_attributes=False)",
+        "expired",
+        "learn_one(x, y, *, event_id=None, group=None, **kwargs)",
+        (
+            "predict_one(x, with_set=False, *, event_id=None, group=None, confidence_level=None, "
+            "with_p_values=False, **kwargs)"
+        ),
+        "predict_proba_one(x, *, event_id=None, group=None, **kwargs)",
+    },
+    "ConformalRegressor": {
+        "alarms",
+        "clone(new_params=None, include_attributes=False)",
+        "expired",
+        "learn_one(x, y, *, event_id=None, group=None, **kwargs)",
+        (
+            "predict_one(x, with_interval=False, *, event_id=None, group=None, confidence_level=None, "
+            "**kwargs)"
+        ),
+    },
+    "Coverage": OF_A_METRIC,
+    "EmptyRate": OF_A_METRIC,
+    "IntervalCalibrator": {
+        "by_label",
+        "calibrate(predictions, labels, *, groups=None)",
+        "p_value(region, label)",
+        "pool_size",
+        "predict(prediction, *, group=None, confidence_level=None)",
+        "update(region, label)",
+    },
+    "PredictionInterval": {
+        "confidence_level",
+        "empty",
+        "group",
+        "lower",
+        "pool_size",
+        "prediction",
+        "status",
+        "tau",
+        "upper",
+        "width",
+    },
+    "PredictionSet": {
+        "confidence",
+        "confidence_level",
+        "credibility",
+        "group",
+        "includes_unknown",
+        "labels",
+        "p_values",
+        "pool_size",
+        "prediction",
+        "status",
+        "tau",
+    },
+    "RegionSize": OF_A_METRIC,
+    "SetCalibrator": {
+        "calibrate(predictions, labels, *, groups=None)",
+        "p_value(region, label)",
+        "pool_size",
+        "predict(prediction, *, group=None, confidence_level=None, with_p_values=False)",
+        "update(region, label)",
+    },
+    "TransductiveClassifier": {
+        "learn_one(x, y, *, event_id=None, with_set=False, confidence_level=None)",
+        "predict_one(x, with_set=False, *, event_id=None, confidence_level=None, with_p_values=True)",
+        "predict_proba_one(x, *, event_id=None)",
+    },
+    "UncertainRate": OF_A_METRIC,
+}
+
+BOUNDS = {
+    "binomial_band(labels, confidence_level, risk)",
+    "binomial_tail(errors, labels, confidence_level, *, side='upper')",
+    "central_limit_band(labels, confidence_level, risk)",
+    "chernoff_tail(errors, labels, confidence_level, *, side='upper')",
+    "compression_bound(kept, labels, risk)",
+    "hoeffding_tail(errors, labels, confidence_level, *, side='upper')",
+    "holdout_bound(errors, labels, risk, *, side='upper')",
+    "iterated_logarithm_band(labels, confidence_level)",
+    "occam_labels(hypotheses, confidence_level, risk)",
+    "uniform_convergence_labels(hypotheses, tolerance, risk)",
+}
+
+COMMANDS = {
+    "demo": {"--confidence-level", "--delay=50", "--seed=0", "--report", "--json"},
+    "replay": {
+        "FILE",
+        "--config",
+        "--task",
+        "--label",
+        "--prediction",
+        "--confidence-level",
+        "--delay=0",
+        "--out",
+        "--outcomes",
+        "--dead-letters",
+        "--state",
+        "--encoding=utf-8",
+        "--report",
+        "--set",
+        "--json",
+    },
+    "run": {"CONFIG", "--warm-start", "--json-logs", "--set"},
+    "check": {"CONFIG", "--records=20000", "--set"},
+    "plan": {
+        "--confidence-level",
+        "--tolerance=0.01",
+        "--risk=0.05",
+        "--rarest-share",
+        "--audit-fraction=1.0",
+        "--partitions=1",
+        "--event-rate",
+        "--label-delay",
+        "--json",
+    },
+}
+
+# With their defaults. `task` has none.
+CONFIG = {
+    "calibration.confidence_level": 0.95,
+    "calibration.score": None,
+    "calibration.by_label": False,
+    "calibration.side": "both",
+    "calibration.clip": None,
+    "calibration.never_empty": False,
+    "calibration.smoothed": False,
+    "calibration.seed": 0,
+    "calibration.freeze_after": 10_000_000,
+    "calibration.pac_risk": None,
+    "calibration.window_size": None,
+    "calibration.adapt": "off",
+    "calibration.step": None,
+    "calibration.fallback": False,
+    "calibration.max_groups": 1_000,
+    "monitor.false_alarm_every": 1_000_000_000,
+    "events.topic": None,
+    "events.id": "id",
+    "events.prediction": "prediction",
+    "events.features": "features",
+    "events.label": "label",
+    "events.time": None,
+    "events.decoder": None,
+    "events.classes": (),
+    "events.group": (),
+    "labels.topic": None,
+    "labels.id": "id",
+    "labels.label": "label",
+    "labels.time": None,
+    "labels.decoder": None,
+    "labels.wait": "7d",
+    "labels.max_pending": 1_000_000,
+    "labels.max_settled": 100_000,
+    "labels.audit_fraction": 1.0,
+    "labels.mature_after": None,
+    "model.factory": None,
+    "model.schedule": "doubling",
+    "model.secret": None,
+    "output.topic": None,
+    "output.outcomes": None,
+    "output.dead_letters": None,
+    "output.p_values": False,
+    "kafka.bootstrap_servers": None,
+    "kafka.group_id": "stream-cp",
+    "kafka.schema_registry": None,
+    "kafka.repartition": False,
+    "kafka.skip_lost_records": False,
+    "kafka.security_protocol": "PLAINTEXT",
+    "kafka.sasl_mechanism": "PLAIN",
+    "kafka.username": None,
+    "kafka.password": None,
+    "kafka.ca_file": None,
+    "kafka.cert_file": None,
+    "kafka.key_file": None,
+    "kafka.key_password": None,
+    "kafka.options": {},
+    "metrics.address": "127.0.0.1:9464",
+}
+
+# The type, then the labels. A counter's name ends in _total when it is scraped.
+METRICS = {
+    "predictions": "counter status",
+    "outcomes": "counter status outcome",
+    "labels": "counter result",
+    "expired": "counter",
+    "duplicate_events": "counter",
+    "unaudited_events": "counter",
+    "overdue_labels": "counter",
+    "unpredicted_labels": "counter",
+    "tombstones": "counter",
+    "unbounded": "counter",
+    "alarms": "counter kind",
+    "rejected": "counter reason",
+    "class_outcomes": "counter class outcome",
+    "group_outcomes": "counter group outcome",
+    "error_rate": "gauge",
+    "target_error_rate": "gauge",
+    "class_target_error_rate": "gauge class",
+    "pool_size": "gauge partition",
+    "pending": "gauge partition",
+    "waiting_labels": "gauge partition",
+    "evidence": "gauge partition kind",
+    "region_size": "histogram",
+    "label_delay_seconds": "histogram",
+    "ready": "gauge",
+    "broker_connected": "gauge",
+    "interruptions": "counter",
+    "restored_records": "counter",
+    "commit_seconds": "histogram",
+    "lag": "gauge topic partition",
+}
+
+SUMMARY = {
+    "task",
+    "confidence_level",
+    "target_error_rate",
+    "error_rate",
+    "events",
+    "warming_up",
+    "fallback",
+    "covered",
+    "missed",
+    "joined",
+    "pending",
+    "expired",
+    "rejected",
+    "duplicate_events",
+    "duplicate_labels",
+    "orphaned_labels",
+    "waiting_labels",
+    "immature_labels",
+    "overdue_labels",
+    "unpredicted_labels",
+    "unaudited_events",
+    "unaudited_labels",
+    "pool_size",
+    "mean_size",
+    "unbounded",
+    "alarms",
+    "classes",
+    "groups",
+}
+
+DEAD_LETTER_REASONS = {
+    "bad_json",
+    "bad_row",
+    "too_large",
+    "missing_field",
+    "bad_id",
+    "bad_time",
+    "bad_prediction",
+    "bad_label",
+    "bad_group",
+    "bad_features",
+    "model_error",
+    "undecodable",
+}
+
+
+def call(function):
+    """Its arguments as they are written in a `def`, without types."""
+    signature = inspect.signature(function)
+    parameters = [
+        parameter.replace(annotation=parameter.empty)
+        for name, parameter in signature.parameters.items()
+        if name != "self" and name[0] != "_"
+    ]
+    text = str(inspect.Signature(parameters))
+    return text.replace(repr(REGISTRY), "REGISTRY")
+
+
+def members(instance):
+    """What stream-cp itself puts on an object, other than the arguments that it keeps."""
+    kind = type(instance)
+    ours = {name for base in kind.__mro__ if base.__module__.startswith("stream_cp") for name in vars(base)}
+    names = ours | getattr(instance, "__dict__", {}).keys()
+    if not isinstance(instance, Struct):
+        names -= inspect.signature(kind).parameters.keys()
+    found = {name: getattr(instance, name) for name in names if name[0] != "_"}
+    return {name + call(member) if callable(member) else name for name, member in found.items()}
+
+
+def make(name):
+    special = {
+        "ConformalClassifier": lambda: stream_cp.ConformalClassifier(Echo()),
+        "ConformalRegressor": lambda: stream_cp.ConformalRegressor(LastLabel()),
+        "PredictionInterval": lambda: stream_cp.IntervalCalibrator().predict(0),
+        "PredictionSet": lambda: stream_cp.SetCalibrator().predict(0),
+    }
+    return special.get(name, getattr(stream_cp, name))()
+
+
+def test_the_names_of_the_package():
+    assert set(stream_cp.__all__) == {*CALLS, *MEMBERS}
+
+
+@pytest.mark.parametrize("name", CALLS)
+def test_the_arguments(name):
+    assert call(getattr(stream_cp, name)) == CALLS[name]
+
+
+@pytest.mark.parametrize("name", MEMBERS)
+def test_the_members(name):
+    assert members(make(name)) == MEMBERS[name]
+
+
+@pytest.mark.parametrize("name", sorted(CALLS.keys() & MEMBERS.keys()))
+def test_arguments_are_kept_as_attributes(name):
+    instance = make(name)
+    assert set(inspect.signature(type(instance)).parameters) <= set(dir(instance))
+
+
+def test_the_bounds():
+    assert {name + call(getattr(bounds, name)) for name in bounds.__all__} == BOUNDS
+
+
+def test_the_commands():
+    def spelt(parameter):
+        word = parameter.opts[0] if parameter.param_type_name == "option" else parameter.name.upper()
+        return (
+            word if parameter.default is None or parameter.default is False else f"{word}={parameter.default}"
+        )
+
+    commands = typer.main.get_command(app).commands
+    assert {name: {*map(spelt, command.params)} for name, command in commands.items()} == COMMANDS
+
+
+def test_the_config_keys():
+    config = load(None, ["task=regression"])
+    assert {key: attrgetter(key)(config) for key in keys() if key != "task"} == CONFIG
+
+
+def test_the_metrics():
+    metrics = Metrics(load(None, ["task=regression"]))
+    Health(metrics)
+    # A scrape shows no labels for a family that has no series yet.
+    families = metrics.registry._collector_to_names
+    served = {family._name: " ".join([family._type, *family._labelnames]) for family in families}
+    assert served == {f"stream_cp_{name}": kind for name, kind in METRICS.items()}
+
+
+def test_the_fields_of_the_json_summary():
+    assert set(Summary.__struct_fields__) == SUMMARY
+
+
+def test_the_reasons_of_dead_letters():
+    assert set(REASONS) == DEAD_LETTER_REASONS
