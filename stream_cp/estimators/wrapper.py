@@ -123,9 +123,7 @@ class ConformalWrapper(base.Wrapper[Any], base.Estimator, Generic[RegionT]):
     def _live_model(self, x: Any, event_id: Hashable, group: Hashable, kwargs: dict[str, Any]) -> Any:
         """For a point prediction. Its label is scored too, so an event with an id gets a ticket."""
         if misplaced := kwargs.keys() & _PREDICTION_ONLY:  # many River models would drop it without a word
-            raise TypeError(
-                f"a point prediction takes no {min(misplaced)}: pass {self._region_keyword}=True"
-            )
+            raise TypeError(f"a point prediction takes no {min(misplaced)}: pass {self._region_keyword}=True")
         if event_id is not None and event_id not in self._pending:
             self._region(x, event_id, group, {})
         return self._machine.model

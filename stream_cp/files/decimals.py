@@ -7,6 +7,8 @@ from stream_cp.engine.records import AmbiguousCell, Cell
 
 _FRACTION = re.compile(r"[+-]?\d*([.,])\d+([eE][+-]?\d+)?", re.ASCII)
 _OR_THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}", re.ASCII)
+# One mark for thousands and another for the fraction leave no doubt, as in "1,234.5" and "1 234,5".
+_GROUPED = re.compile(r"[+-]?[1-9]\d{0,2}([., \xa0\u202f])\d{3}(\1\d{3})*(?!\1)[.,]\d+", re.ASCII)
 
 
 class Marks:
@@ -24,6 +26,8 @@ class Marks:
                 self.cell(column, text)
 
     def cell(self, column: str, text: str) -> Cell:
+        if grouped := _GROUPED.fullmatch(text):
+            text = text.replace(grouped[1], "")
         if not (number := _FRACTION.fullmatch(text)):
             return Cell(text)
         if not _OR_THOUSANDS.fullmatch(text):
