@@ -19,6 +19,7 @@ from stream_cp.engine.records import REASONS
 from stream_cp.kafka.health import Health
 from stream_cp.monitoring.metrics import Metrics
 from stream_cp.monitoring.summary import Summary
+from tests.engine.driver import Driver
 from tests.estimators.models import Echo, LastLabel
 
 # Regions are left out: only calibrators and estimators make them.
@@ -398,11 +399,19 @@ def test_the_config_keys():
 
 
 def test_the_metrics():
-    metrics = Metrics(load(None, ["task=regression"]))
-    Health(metrics)
-    # A scrape shows no labels for a family that has no series yet.
-    families = metrics.registry._collector_to_names
-    served = {family._name: " ".join([family._type, *family._labelnames]) for family in families}
+    # A scrape shows a family's labels only once it has a series, so this stream gives each one.
+    settings = ["calibration.confidence_level=0.5", "calibration.by_label=true", "events.group=shop"]
+    driver = Driver("classification", *settings)
+    for id in range(3):
+        driver.event(id, {"cat": 1}, label="cat", shop="north")
+    metrics = Metrics(driver.config)
+    Health(metrics).show_lag({("scores", 0): 0})
+    metrics.count(driver.operator.tally, driver.outputs)
+    metrics.show({0: driver.operator})
+    served = {
+        family.name: " ".join([family.type, *(name for name in family.samples[0].labels if name != "le")])
+        for family in metrics.registry.collect()
+    }
     assert served == {f"stream_cp_{name}": kind for name, kind in METRICS.items()}
 
 
