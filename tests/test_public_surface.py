@@ -89,7 +89,6 @@ MEMBERS = {
     "Coverage": OF_A_METRIC,
     "EmptyRate": OF_A_METRIC,
     "IntervalCalibrator": {
-        "by_label",
         "calibrate(predictions, labels, *, groups=None)",
         "p_value(region, label)",
         "pool_size",

@@ -11,7 +11,6 @@ from itertools import repeat, zip_longest
 from typing import Any, Generic, Protocol, TypeVar
 
 from stream_cp.conformal import rule
-from stream_cp.conformal.adaptation import MakeTuner
 from stream_cp.conformal.draws import Draws
 from stream_cp.conformal.options import FREEZE_AFTER as FREEZE_AFTER
 from stream_cp.conformal.options import MAX_GROUPS as MAX_GROUPS
@@ -47,11 +46,10 @@ RegionT = TypeVar("RegionT", bound=Region)
 
 
 class Calibrator(Options, ABC, Generic[RegionT]):
-    def __init__(self, auto: MakeTuner, tails: int = 1) -> None:
-        """A subclass has set its options by now."""
-        self._plan = Plan(self, auto, tails)
-        self._strata = Strata(self._plan, self.max_groups, self.fallback)
-        self._level, self._tails, self._adapts = self._plan.stated, tails, self.adapt != "off"
+    def __init__(self, plan: Plan) -> None:
+        self._plan = plan
+        self._strata = Strata(plan, self.max_groups, self.fallback)
+        self._level, self._tails, self._adapts = plan.stated, plan.tails, self.adapt != "off"
         self._taus = Draws(self.seed, "tau")
         self._score_draws = Draws(self.seed, "score")
 
@@ -74,7 +72,7 @@ class Calibrator(Options, ABC, Generic[RegionT]):
         except BaseException:
             self._score_draws.count = drawn
             raise
-        keys = zip(homes, labels if self.by_label else repeat(None), strict=False)
+        keys = zip(homes, labels if self._plan.by_label else repeat(None), strict=False)
         self._strata.extend(zip(keys, scores, strict=True))
 
     @abstractmethod
@@ -87,7 +85,7 @@ class Calibrator(Options, ABC, Generic[RegionT]):
     def _p_value(self, region: RegionT, label: Any, score: float) -> float:
         tails = self._tails
         one_off = self._plan.for_a_tail(rule.Level(region.confidence_level)) if region._one_off else None
-        stratum, _ = self._strata.serving(region.group, label if self.by_label else None, one_off)
+        stratum, _ = self._strata.serving(region.group, label if self._plan.by_label else None, one_off)
         views = zip(stratum.tuners, (score, -score), strict=False)
         return min(tails * min(rule.p_value(tuner.pool, each, region.tau) for tuner, each in views), 1.0)
 

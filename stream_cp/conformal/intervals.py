@@ -11,7 +11,7 @@ from stream_cp.conformal import rule
 from stream_cp.conformal.adaptation import AutoRadius
 from stream_cp.conformal.calibrator import Calibrator, Status
 from stream_cp.conformal.interval_scores import Function, interval_score
-from stream_cp.conformal.options import FREEZE_AFTER, MAX_GROUPS
+from stream_cp.conformal.options import FREEZE_AFTER, MAX_GROUPS, Plan
 from stream_cp.conformal.values import LARGEST, LEAST, as_number, check_group
 
 
@@ -111,7 +111,7 @@ class IntervalCalibrator(Calibrator[PredictionInterval]):
         self.max_groups = max_groups
         self._floor, self._ceiling = _read_clip(clip)
         self._scoring = interval_score(score, side, self._floor, self._ceiling)
-        super().__init__(AutoRadius, self._scoring.tails)
+        super().__init__(Plan(self, AutoRadius, tails=self._scoring.tails))
 
     def predict(
         self, prediction: Any, *, group: Hashable = None, confidence_level: float | Fraction | None = None

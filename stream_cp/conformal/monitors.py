@@ -88,14 +88,14 @@ class Monitors:
 
     def update(self, region: Region, label: Any) -> list[Alarm]:
         """Call this once for each label, after the calibrator's own `update`."""
-        calibrator = self.calibrator
+        calibrator, plan = self.calibrator, self.calibrator._plan
         score = calibrator._score(region, label)
-        stratum = calibrator._strata.find(region.group, label if calibrator.by_label else None)
+        stratum = calibrator._strata.find(region.group, label if plan.by_label else None)
         if stratum is None:
             return []
         key, alarms = stratum.key, []
         watch = self._watches.get(key) or self._open(key)
-        target = calibrator._plan.target(label, region.confidence_level)
+        target = plan.target(label, region.confidence_level)
         if watch.drift.update(self._rank(key, watch, score), self._thresholds["drift"]):
             self._replace(key, watch, ())  # or one change would go on raising alarms
             alarms.append(_alarm("drift", key, target))

@@ -20,7 +20,6 @@ class Options:
     """What every calibrator is given. `SetCalibrator` explains each."""
 
     confidence_level: float | Fraction | Mapping[Any, float | Fraction]
-    by_label = False
     smoothed: bool
     seed: int
     freeze_after: int
@@ -35,14 +34,14 @@ class Options:
 class Plan:
     """`stated` is the level that regions state. The others are for one tail."""
 
-    def __init__(self, options: Options, auto: MakeTuner, tails: int) -> None:
+    def __init__(self, options: Options, auto: MakeTuner, *, tails: int = 1, by_label: bool = False) -> None:
         check_count(options.max_groups, "max_groups")
         check_count(options.freeze_after, "freeze_after")
         tuner = tuner_for(options.adapt, options.step, auto)
-        self.tails, self.adapt = tails, options.adapt
+        self.tails, self.by_label, self.adapt = tails, by_label, options.adapt
         self._risk, self._freeze_after = _read_risk(options), options.freeze_after
         self.tuner: MakeTuner = Pac if self._risk else tuner
-        table, levels = _read_levels(options)
+        table, levels = _read_levels(options.confidence_level, by_label)
         # The lowest level holds for any label. An unlisted label gets the highest.
         self.stated, self.level = levels[0], self.for_a_tail(levels[-1])
         self.label_levels = {label: self.for_a_tail(level) for label, level in table.items()}
@@ -64,11 +63,10 @@ class Plan:
         return PacLevel(level, self._risk / self.tails, self._freeze_after) if self._risk else level
 
 
-def _read_levels(options: Options) -> tuple[dict[Hashable, Level], list[Level]]:
-    given = options.confidence_level
+def _read_levels(given: Any, by_label: bool) -> tuple[dict[Hashable, Level], list[Level]]:
     if not isinstance(given, Mapping):
         return {}, [Level(given)]
-    if not options.by_label or not given:
+    if not by_label or not given:
         raise ValueError("a confidence_level for each label needs by_label=True, and at least one label")
     table = {label: Level(level) for label, level in given.items()}
     return table, sorted(table.values(), key=lambda level: level.value)

@@ -10,7 +10,7 @@ from msgspec import Struct, structs
 from stream_cp.conformal import rule
 from stream_cp.conformal.adaptation import AutoLevel
 from stream_cp.conformal.calibrator import Calibrator, Status
-from stream_cp.conformal.options import FREEZE_AFTER, MAX_GROUPS
+from stream_cp.conformal.options import FREEZE_AFTER, MAX_GROUPS, Plan
 from stream_cp.conformal.set_scores import Function, Probabilities, set_score
 from stream_cp.conformal.values import (
     are_plain_probabilities,
@@ -150,7 +150,7 @@ class SetCalibrator(Calibrator[PredictionSet]):
         self.fallback = fallback
         self.max_groups = max_groups
         self._scoring = set_score(score)
-        super().__init__(AutoLevel)
+        super().__init__(Plan(self, AutoLevel, by_label=by_label))
         if len(set(self.classes)) < len(self.classes):
             raise ValueError(f"classes names a class twice: {list(self.classes)}")
         if self.classes:

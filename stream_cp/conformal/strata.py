@@ -45,7 +45,7 @@ class Stratum:
 
 class Strata:
     def __init__(self, plan: Plan, max_groups: int, fallback: bool) -> None:
-        self.plan = plan
+        self._plan = plan
         self._max_groups = max_groups
         self._fallback = fallback
         self._groups: dict[Hashable, dict[Hashable, Stratum]] = {None: {}}
@@ -99,7 +99,7 @@ class Strata:
             bound, admitted = rule.threshold(pool, one_off.for_pool(pool.size), tau)
         else:
             bound, admitted = stratum.tuners[tail].threshold(tau)
-            if self.plan.steady:
+            if self._plan.steady:
                 stratum.bound, stratum.stands_until = bound, rule.next_step(stratum.level, stratum.pool.size)
         mark = ~stratum.seen if status == "fallback" else stratum.seen
         return bound, admitted, status, stratum.pool.size, mark
@@ -162,7 +162,7 @@ class Strata:
                 stratum.seen += len(scores)
                 stratum.stands_until = 0
         # Filed under the kind of adaptation, so that another kind starts afresh.
-        for name, (seen, *states) in saved.notes.get(self.plan.adapt, {}).items():
+        for name, (seen, *states) in saved.notes.get(self._plan.adapt, {}).items():
             stratum = self._open(key_of(name))
             stratum.seen = seen
             for tuner, state in zip(stratum.tuners, states, strict=True):
@@ -175,7 +175,7 @@ class Strata:
     def _open(self, key: Key) -> Stratum:
         strata = self._groups.setdefault(key[0], {})
         if key[1] not in strata:
-            strata[key[1]] = Stratum(key, self.plan)
+            strata[key[1]] = Stratum(key, self._plan)
         return strata[key[1]]
 
     def _note(self, stratum: Stratum, scores: Scores) -> None:
@@ -184,8 +184,8 @@ class Strata:
 
     def _saved(self, scores: Mapping[Stratum, Scores]) -> Saved:
         notes: dict[str, Any] = {}
-        if self.plan.adapt != "off":
-            notes[self.plan.adapt] = {
+        if self._plan.adapt != "off":
+            notes[self._plan.adapt] = {
                 name_of(stratum.key): [stratum.seen, *(tuner.save() for tuner in stratum.tuners)]
                 for stratum in scores
             }

@@ -28,7 +28,8 @@ def as_id(value: Any) -> str:
     if type(value) is str and value.isascii() and 0 < len(value) <= MAX_TEXT_LENGTH:
         return value
     if isinstance(value, bool) or not isinstance(value, (str, int)):
-        raise ValueError(f"id must be text or a whole number, not {reprlib.repr(value)}")
+        hint = ": a float can have lost digits" if isinstance(value, float) else ""
+        raise ValueError(f"id must be text or a whole number, not {reprlib.repr(value)}{hint}")
     return _as_text(value, "id")
 
 

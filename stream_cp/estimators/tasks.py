@@ -29,8 +29,8 @@ class Task(ABC, Generic[RegionT]):
         self._false_alarm_every = false_alarm_every
         self._empty = self._calibrator(**self._options)
         self.level = self._empty._level
-        self.scores_needed: int = self._empty._strata.plan.level.scores_needed
-        self.by_label: bool = self._empty.by_label
+        self.scores_needed: int = self._empty._plan.level.scores_needed
+        self.by_label: bool = self._empty._plan.by_label
         self.draws = self._empty._taus, self._empty._score_draws
         self.make_monitored()  # refuses a bad setting now, not at the first training trial
 

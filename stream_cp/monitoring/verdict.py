@@ -41,7 +41,7 @@ def _on_the_error_rate(summary: Summary, operator: Operator) -> str:
 
 
 def _warm_up_needs(operator: Operator) -> str:
-    config, needed = operator.config, operator.task.blank._strata.plan.level.scores_needed
+    config, needed = operator.config, operator.task.blank._plan.level.scores_needed
     kinds = ["class"] * config.calibration.by_label + ["group"] * bool(config.events.groups)
     each = f" for each {' and '.join(kinds)}" if kinds else ""
     ready = ", from a model that is trained and gives a prediction" if operator.model else ""
@@ -74,10 +74,8 @@ def _on_drift(summary: Summary, operator: Operator) -> Iterator[str]:
 
 
 def class_targets(summary: Summary, operator: Operator) -> dict[str, float]:
-    plan = operator.task.blank._strata.plan
-    if not plan.label_levels:
-        return dict.fromkeys(summary.classes, summary.target_error_rate)
-    return {name: plan.label_levels.get(name, plan.level).error_rate for name in summary.classes}
+    promised, stated = operator.task.blank._plan.target, 1 - summary.target_error_rate
+    return {name: promised(name, stated) for name in summary.classes}
 
 
 def _on_the_worst_served(summary: Summary, operator: Operator) -> Iterator[str]:
