@@ -17,6 +17,8 @@ app = typer.Typer(
     no_args_is_help=True,
     add_completion=False,
     pretty_exceptions_enable=False,
+    rich_markup_mode=None,  # the boxed help shows a switch as if it took a value
+    context_settings={"max_content_width": 100},
 )
 for command in (demo, replay, run, check, plan):
     app.command()(command)

@@ -4,17 +4,15 @@ import json
 import random
 import time
 from collections.abc import Iterator
-from typing import Annotated, Any
+from typing import Any
 
 from rich.console import Console
 from rich.live import Live
 from rich.table import Table
 from rich.text import Text
-from typer import Option
 
-from stream_cp.cli.options import AsJson, ConfidenceLevel, Delay, ReportFile
-from stream_cp.cli.replay import show_summary
-from stream_cp.cli.reporting import Report
+from stream_cp.cli.options import AsJson, ConfidenceLevel, ReportFile, as_overrides
+from stream_cp.cli.reporting import Report, prose_console, show_summary
 from stream_cp.config import loading
 from stream_cp.engine.outputs import Region
 from stream_cp.engine.records import Message, Source
@@ -23,41 +21,30 @@ from stream_cp.monitoring.summary import Summary
 from stream_cp.monitoring.terminal import live_view
 
 TRAINING_ROWS = 310
+DELAY = 50
 ROWS_A_FRAME = 20
 SECONDS_A_FRAME = 0.07
 
 
 def demo(
-    confidence_level: ConfidenceLevel = None,
-    delay: Delay = 50,
-    seed: Annotated[int, Option(help="Shuffles the data.")] = 0,
-    report_file: ReportFile = None,
-    as_json: AsJson = False,
+    confidence_level: ConfidenceLevel = None, report_file: ReportFile = None, as_json: AsJson = False
 ) -> None:
-    """Watch a fallible classifier get a guaranteed error rate. Needs no broker and no download."""
-    level = [] if confidence_level is None else [f"calibration.confidence_level={confidence_level}"]
-    run = Replay(loading.load(None, ["task=classification", *level]), delay)
+    """Watch a fallible classifier get a guaranteed error rate.
+
+    The data ships with River, so this needs no broker and no download.
+    """
+    flags = {"task": "classification", "calibration.confidence_level": confidence_level}
+    run = Replay(loading.load(None, as_overrides(flags)), DELAY)
     report = Report(run.operator, report_file) if report_file else None
-    console = Console(quiet=as_json, highlight=False, width=min(Console().width, 100))
+    console = prose_console(quiet=as_json)
     console.print(
         "A small model names patches of outdoor photos: sky, grass, path and four more (UCI Image"
-        f" Segmentation). It is often wrong, and each true label comes {delay} patches late. stream-cp turns"
+        f" Segmentation). It is often wrong, and each true label comes {DELAY} patches late. stream-cp turns"
         " each guess into a [bold]set[/] of names that misses the truth no more often than you choose.\n"
     )
 
-    events, history, sets = list(_scored_events(seed)), [], []
-    progress = Console(stderr=True, quiet=as_json)
-    with Live(console=progress, transient=True, auto_refresh=False) as live:
-        for row, event in enumerate(events):
-            outputs = run.feed(Message(Source(f"row {row}", json.dumps(event).encode())))
-            sets += [output for output in outputs if isinstance(output, Region)]
-            if report:
-                report.step()
-            if progress.is_terminal and not as_json and not row % ROWS_A_FRAME:
-                history.append(Summary.of(run.operator))
-                live.update(live_view(history), refresh=True)
-                time.sleep(SECONDS_A_FRAME)
-    run.finish()
+    events = list(_scored_events())
+    sets = _play(run, events, report, Console(stderr=True, quiet=as_json))
 
     console.print(_examples(events[-6:], sets[-6:]), "")
     summary = show_summary(run.operator, as_json)
@@ -73,13 +60,31 @@ def demo(
         report.write("the demo, on UCI Image Segmentation")
 
 
-def _scored_events(seed: int) -> Iterator[dict[str, Any]]:
+def _play(run: Replay, events: list[dict[str, Any]], report: Report | None, screen: Console) -> list[Region]:
+    """Slowly enough to watch, if anyone can."""
+    watched = screen.is_terminal and not screen.quiet
+    history, sets = [], []
+    with Live(console=screen, transient=True, auto_refresh=False) as live:
+        for row, event in enumerate(events):
+            outputs = run.feed(Message(Source(f"row {row}", json.dumps(event).encode())))
+            sets += [output for output in outputs if isinstance(output, Region)]
+            if report:
+                report.step()
+            if watched and not row % ROWS_A_FRAME:
+                history.append(Summary.of(run.operator))
+                live.update(live_view(history), refresh=True)
+                time.sleep(SECONDS_A_FRAME)
+    run.finish()
+    return sets
+
+
+def _scored_events() -> Iterator[dict[str, Any]]:
     """A model trained on the first rows and then frozen. Shuffling makes the rest exchangeable."""
     # River takes a second to import, which the other commands need not pay.
     from river import datasets, linear_model, preprocessing
 
     rows = list(datasets.ImageSegments())  # type: ignore[no-untyped-call]
-    random.Random(seed).shuffle(rows)
+    random.Random(0).shuffle(rows)
     model = preprocessing.StandardScaler() | linear_model.SoftmaxRegression()
     for features, label in rows[:TRAINING_ROWS]:
         model.learn_one(features, label)

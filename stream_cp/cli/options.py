@@ -1,23 +1,30 @@
 """Options that several commands take."""
 
+import json
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated
 
 from typer import Argument, Option
 
-KafkaConfig = Annotated[Path, Argument(help="A TOML config that names the brokers and the topics.")]
+KafkaConfig = Annotated[
+    Path, Argument(metavar="CONFIG", help="A TOML file that names the brokers and the topics.")
+]
 Overrides = Annotated[
     list[str] | None,
     Option("--set", metavar="KEY=VALUE", help="Override a config key, as in calibration.smoothed=true."),
 ]
 ConfidenceLevel = Annotated[
-    float | None, Option(metavar="LEVEL", help="The share of labels to cover.", show_default="0.95")
-]
-Delay = Annotated[
-    int,
-    Option(min=0, metavar="N", help="Hold each row's label back until just before row t + N is predicted."),
+    float | None, Option(metavar="LEVEL", help="The share of labels to cover.  [default: 0.95]")
 ]
 ReportFile = Annotated[
     Path | None, Option("--report", metavar="FILE", help="Write an HTML page with plots and a verdict.")
 ]
-AsJson = Annotated[bool, Option("--json", help="Print the summary as one JSON object.")]
+AsJson = Annotated[bool, Option("--json", help="Print the result as one JSON object.")]
+
+
+def as_overrides(flags: Mapping[str, object]) -> list[str]:
+    """The flags that were given, by their config keys, as `--set` would spell them."""
+    return [
+        f"{key}={json.dumps(value, ensure_ascii=False)}" for key, value in flags.items() if value is not None
+    ]

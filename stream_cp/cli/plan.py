@@ -1,6 +1,7 @@
 """`stream-cp plan`: how many labels a wanted guarantee needs."""
 
 import json
+import re
 from collections.abc import Iterator
 from fractions import Fraction
 from typing import Annotated
@@ -12,6 +13,7 @@ from typer import Option
 
 from stream_cp.cli.forecast import Forecast, Stream, forecast
 from stream_cp.cli.options import AsJson, ConfidenceLevel
+from stream_cp.cli.reporting import prose_console
 from stream_cp.config.schema import Calibration, Labels, span
 from stream_cp.conformal.rule import Level
 from stream_cp.conformal.values import as_share
@@ -36,15 +38,17 @@ def plan(
     partitions: Annotated[int, Option(metavar="N", help="Each fills pools of its own.")] = 1,
     event_rate: Annotated[float | None, Option(metavar="N", help="Events a second, in all.")] = None,
     label_delay: Annotated[
-        str | None, Option(metavar="DURATION", help="How late labels come, as in 90s, 12h or 7d.")
-    ] = None,
+        str, Option(metavar="DURATION", help="How late labels come, as in 90s, 12h or 7d.")
+    ] = "0s",
     as_json: AsJson = False,
 ) -> None:
-    """Work out how many labels a guarantee needs, how long they take, and how large the state gets."""
+    """Work out how many labels a guarantee needs.
+
+    Also tells how long they take to come, and how large the state gets.
+    """
     try:
         level = Level(0.95 if confidence_level is None else confidence_level)
-        delay = 0.0 if label_delay is None else span("--label-delay", label_delay, timed=True)
-        stream = Stream(rarest_share, audit_fraction, partitions, event_rate, delay)
+        stream = Stream(rarest_share, audit_fraction, partitions, event_rate, _seconds(label_delay))
         margin = as_share(tolerance, "--tolerance")
         _check(level, margin, stream)
         figures = forecast(level, margin, as_share(risk, "--risk"), stream)
@@ -53,11 +57,18 @@ def plan(
     if as_json:
         print(json.dumps(to_builtins(figures)))
     else:
-        console = Console(highlight=False, width=min(Console().width, 100))
+        console = prose_console()
         console.print(_table(figures, level, tolerance, stream), "")
         console.print(*_notes(figures, risk, stream), sep="\n")
     for warning in _limits_passed(figures, stream):
         Console(stderr=True, highlight=False).print(warning)
+
+
+def _seconds(delay: str) -> float:
+    """Unlike a duration in a config, a delay may be zero."""
+    return (
+        0.0 if re.fullmatch(r"0+(\.0*)? *(ms|[smhdw])?", delay) else span("--label-delay", delay, timed=True)
+    )
 
 
 def _check(level: Level, tolerance: Fraction, stream: Stream) -> None:
@@ -96,12 +107,15 @@ def _table(figures: Forecast, level: Level, tolerance: float, stream: Stream) ->
 
 def _notes(figures: Forecast, risk: float, stream: Stream) -> Iterator[str]:
     whose = "the rarest class's pool" if stream.rarest_share else "the pool"
-    yield f"Labels are those in {whose}{' of each partition' * (stream.partitions > 1)}."
+    yield f"Labels: how many {whose}{' of each partition' * (stream.partitions > 1)} must hold."
     yield f"The last row counts from the end of warm-up{', over all partitions' * (stream.partitions > 1)}."
-    yield f"Labels fall short with a chance of at most {_percent(risk)} a pool, and events once more.\n"
+    yield "Events: how many the stream must bring for that."
+    yield f"A pool's labels fall short with a chance of at most {_percent(risk)}, and so do the events.\n"
     yield f"State in all, for two classes and {figures.pending:,} waiting predictions:"
     yield f"  {_sizes(figures.state)} once coverage is within the tolerance"
     yield f"  {_sizes(figures.full_state)} once every pool is full"
+    if stream.event_rate is None:
+        yield "Give --event-rate and --label-delay for the time, and for the predictions that wait."
 
 
 def _limits_passed(figures: Forecast, stream: Stream) -> Iterator[str]:

@@ -1,13 +1,32 @@
-"""`--report FILE`."""
+"""The results of a finished run: its summary, and the page of `--report FILE`."""
 
 import sys
 from pathlib import Path
+
+import msgspec
+from rich.console import Console
 
 from stream_cp.engine.operator import Operator
 from stream_cp.errors import RunError, UsageError
 from stream_cp.files.writing import STDOUT
 from stream_cp.monitoring.course import Course
-from stream_cp.monitoring.terminal import printable
+from stream_cp.monitoring.summary import Summary
+from stream_cp.monitoring.terminal import printable, summary_view
+from stream_cp.monitoring.verdict import verdict
+
+
+def show_summary(operator: Operator, as_json: bool, *, stderr: bool = False) -> Summary:
+    summary, console = Summary.of(operator), Console(stderr=stderr)
+    if as_json:
+        print(msgspec.json.encode(summary).decode(), file=console.file)
+    else:
+        console.print(summary_view(summary, verdict(operator)))
+    return summary
+
+
+def prose_console(*, quiet: bool = False) -> Console:
+    """For sentences, which are hard to read across a wide terminal."""
+    return Console(quiet=quiet, highlight=False, width=min(Console().width, 100))
 
 
 class Report(Course):

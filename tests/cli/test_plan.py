@@ -122,6 +122,13 @@ def test_the_table_gives_the_same_figures_and_warns_of_limits():
     assert not run("").stderr
 
 
+@pytest.mark.parametrize("delay", ["0", "0s", "0.0h"])
+def test_labels_may_come_at_once(delay):
+    planned = figures(f"{SMALL} --event-rate 2 --label-delay {delay}")
+    assert planned["pending"] == 0
+    assert planned["first_region"]["seconds"] == planned["first_region"]["events"] / 2
+
+
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
@@ -138,6 +145,7 @@ def test_the_table_gives_the_same_figures_and_warns_of_limits():
         ("--event-rate inf", "--event-rate"),
         ("--label-delay 1h", "needs --event-rate"),
         ("--event-rate 1 --label-delay soon", "must be a duration"),
+        ("--event-rate 1 --label-delay 0x", "must be a duration"),
     ],
 )
 def test_impossible_arguments_are_named(arguments, message):

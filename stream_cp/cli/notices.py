@@ -1,0 +1,76 @@
+"""What a replay says on stderr while it runs: its progress, and trouble as soon as it shows."""
+
+import reprlib
+from collections.abc import Iterator
+
+from rich.console import Console
+from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeRemainingColumn
+
+from stream_cp.conformal.monitors import Alarm
+from stream_cp.engine.operator import Operator
+from stream_cp.engine.outputs import DeadLetter, Output
+from stream_cp.engine.records import Message
+from stream_cp.files.reading import Input
+from stream_cp.monitoring.symptoms import labels_unmatched, mostly_rejected
+from stream_cp.monitoring.terminal import printable
+
+REJECTIONS_SHOWN = 5
+RECORDS_A_CHECK = 1_000
+RECORDS_A_REDRAW = 2_000
+
+_stderr = Console(stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True)
+
+
+class Notices:
+    """The first few rejections, and each kind of alarm or symptom once."""
+
+    def __init__(self, operator: Operator) -> None:
+        self._operator = operator
+        self._records = self._rejected = 0
+        self._said: set[object] = set()
+
+    def step(self, batch: list[Message], outputs: list[Output]) -> None:
+        for output in outputs:
+            if isinstance(output, DeadLetter):
+                self._rejected += 1
+                if self._rejected <= REJECTIONS_SHOWN:
+                    _say(f"rejected {output.source.place}: {output.error}")
+            elif isinstance(output, Alarm):
+                self._say_once(output.kind, f"first {output.kind} alarm near {batch[-1].source.place}")
+        self._records += len(batch)
+        if self._records % RECORDS_A_CHECK < len(batch):
+            for check in (mostly_rejected, labels_unmatched):
+                if symptom := check([self._operator]):
+                    self._say_once(check, f"warning at {batch[-1].source.place}: {symptom}")
+
+    def finish(self) -> None:
+        if self._rejected > REJECTIONS_SHOWN:
+            _say(f"rejected {self._rejected - REJECTIONS_SHOWN:,} more: --dead-letters FILE keeps them all")
+
+    def _say_once(self, subject: object, text: str) -> None:
+        if subject not in self._said:
+            self._said.add(subject)
+            _say(text)
+
+
+def announce_default_model(source: Input, features: list[str]) -> None:
+    _say(
+        f"No predictions in {source.name}: a default model learns from {reprlib.repr(features)}."
+        " If one of these is the prediction, name it with --prediction (p_* takes several)."
+    )
+
+
+def with_bar(messages: Iterator[Message], source: Input) -> Iterator[Message]:
+    columns = BarColumn(), TaskProgressColumn(), TextColumn("{task.description}"), TimeRemainingColumn()
+    with Progress(
+        *columns, console=_stderr, transient=True, redirect_stdout=False, disable=not _stderr.is_terminal
+    ) as bar:
+        task = bar.add_task("", total=source.size)
+        for count, message in enumerate(messages):
+            if not count % RECORDS_A_REDRAW:
+                bar.update(task, completed=source.bytes_read, description=f"{count:,} records")
+            yield message
+
+
+def _say(text: str) -> None:
+    _stderr.print(printable(text))
