@@ -1,41 +1,64 @@
 PYTHON ?= python3
 BIN := .venv/bin
-INSTALLED := .venv/installed
 
-.PHONY: demo test lint broker stack picture chaos fuzz
+# What has been installed: the product alone, the tools to work on it, or its peers in a venv of their own.
+PRODUCT := .venv/has-product
+TOOLS := .venv/has-tools
+PEERS := .venv/bench/has-peers
 
-demo: $(INSTALLED)  ## Real data through stream-cp, with no broker
+.PHONY: demo test lint broker stack picture chaos fuzz bench help
+
+demo: $(PRODUCT)  ## Real data through stream-cp, with no broker
 	@$(BIN)/stream-cp demo
+	@echo "To put that command on your path: . $(BIN)/activate"
 
-test: $(INSTALLED)  ## Every test; those that need Kafka skip without Java and Maven
+test: $(TOOLS)  ## Every test; those that need Kafka skip without Java and Maven
 	$(BIN)/pytest --numprocesses 2 --dist worksteal
 
-lint: $(INSTALLED)
+lint: $(TOOLS)  ## Style and types
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 
-broker: $(INSTALLED)  ## A single-node Apache Kafka on 127.0.0.1:9092, until Ctrl-C
+broker: $(PRODUCT)  ## A single-node Apache Kafka on 127.0.0.1:9092, until Ctrl-C
 	@$(BIN)/python -m tests.kafka.broker
 
-stack: $(INSTALLED)  ## Kafka, a feeder whose data drifts halfway, two workers and Prometheus, without Docker
+stack: $(PRODUCT)  ## Kafka, a feeder whose data drifts halfway, two workers and Prometheus, without Docker
 	@$(BIN)/python -m tests.kafka.stack $(ARGS)
 
-picture: $(INSTALLED)  ## The README's picture of the report; needs Chromium
+picture: $(PRODUCT)  ## The README's picture of the report; needs Chromium
 	$(BIN)/stream-cp demo --report .venv/report.html >/dev/null
 	$(BIN)/python -m tests.browser .venv/report.html docs/report.png
 
-chaos: $(INSTALLED)  ## The whole fault campaign of docs/reliability.md
+chaos: $(TOOLS)  ## The whole fault campaign of docs/reliability.md
 	$(BIN)/python -m tests.kafka.chaos $(ARGS)
 
-fuzz: $(INSTALLED)  ## Three minutes of coverage-guided fuzzing of the decoders
+fuzz: $(TOOLS)  ## Three minutes of coverage-guided fuzzing of the decoders
 	$(BIN)/pip install --quiet atheris
 	$(BIN)/python -m tests.fuzz $(ARGS)
 
-bench-%: $(INSTALLED)  ## benchmarks/%.py, whose figures the docs quote; ARGS are its arguments
+bench: $(PEERS)  ## Speed beside the peers, as in docs/performance.md
+	.venv/bench/bin/python -m benchmarks $(ARGS)
+
+bench-%: $(TOOLS)  ## benchmarks/%.py, whose figures the docs quote; ARGS are its arguments
 	$(BIN)/python -m benchmarks.$* $(ARGS)
 
-$(INSTALLED): pyproject.toml
+help:  ## This list
+	@awk -F ':.*## ' '/^[a-z%-]+:.*## / { printf "%-8s %s\n", $$1, $$2 }' Makefile
+
+$(PRODUCT): pyproject.toml
+	@echo "Installing stream-cp into .venv; this takes about a minute, once."
+	@$(PYTHON) -m venv .venv
+	@$(BIN)/pip install --quiet --editable .
+	@touch $@
+
+$(TOOLS): pyproject.toml
 	$(PYTHON) -m venv .venv
 	$(BIN)/pip install --quiet --editable '.[dev]'
+	@touch $@ $(PRODUCT)
+
+# Apart from the rest, since a peer pins confluent-kafka.
+$(PEERS): pyproject.toml benchmarks/requirements.txt
+	$(PYTHON) -m venv $(@D)
+	$(@D)/bin/pip install --quiet --editable '.[confluent]' --requirement benchmarks/requirements.txt
 	@touch $@

@@ -45,7 +45,7 @@ def compare():
     return {
         "one pool": backtest(by_city=False),
         "by city": backtest(),
-        "by city, window": backtest(window_size=500),
+        "by city, window of 500": backtest(window_size=500),
         "by city, auto": backtest(adapt="auto"),
         "by city, auto, normalized": backtest(adapt="auto", score="normalized"),
     }

@@ -1,8 +1,8 @@
 """Feeds Kafka with made-up delivery estimates and their late labels, then reads the intervals back.
 
-make broker                                      # one terminal
-.venv/bin/python examples/kafka_round_trip.py    # a second: makes the topics, and feeds them
-.venv/bin/stream-cp run examples/kafka.toml      # a third: the worker
+make broker                            # one terminal
+python examples/kafka_round_trip.py    # a second: makes the topics, and feeds them
+stream-cp run examples/kafka.toml      # a third: the worker
 """
 
 import json

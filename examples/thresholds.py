@@ -51,13 +51,13 @@ def run(points, threshold=THRESHOLD):
     return [(y not in labels, len(labels)) for (_, y), labels in zip(examples, sets, strict=True)]
 
 
-def simulate(runs=RUNS):
+def simulate(runs):
     rng = random.Random(0)
     return [run([rng.random() for _ in range(LENGTH)]) for _ in range(runs)]
 
 
 def main():
-    runs, half = simulate(), LENGTH // 2
+    runs, half = simulate(RUNS), LENGTH // 2
     errors = [sum(outcomes[n][0] for outcomes in runs) / RUNS for n in range(LENGTH)]
     harmonic = sum(1 / n for n in range(1, LENGTH + 1))
     print(f"{RUNS} runs of {LENGTH} points. Largest set: {max(size for each in runs for _, size in each)}")

@@ -2,9 +2,9 @@
 
     python examples/usps.py usps.npz --out plots
 
-The file holds `X`, 256 pixels an image, and the digits `y`. This prints a row for each experiment, and draws
-the cumulative errors, uncertain sets and empty sets of its first permutation. It needs matplotlib and
-scikit-learn.
+The file holds `X`, 256 pixels an image, and the digits `y`: docs/data.md says where they come from. This
+prints a row for each experiment, and draws the cumulative errors, uncertain sets and empty sets of its first
+permutation. It needs `pip install scikit-learn`.
 """
 
 import argparse

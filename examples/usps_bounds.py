@@ -2,7 +2,7 @@
 
     python examples/usps_bounds.py usps.npz
 
-The file and the preprocessing are those of usps.py. This needs matplotlib and scikit-learn too.
+The file and the preprocessing are those of usps.py. This needs `pip install scikit-learn` too.
 """
 
 import argparse

@@ -15,7 +15,7 @@ def screenshot(page, picture):
             *("chromium", "--headless", "--disable-gpu", "--no-first-run", f"--user-data-dir={profile}"),
             *("--disable-background-networking", "--disable-component-update", "--disable-sync"),
             *("--host-resolver-rules=MAP * ~NOTFOUND", "--enable-logging=stderr", "--hide-scrollbars"),
-            *("--window-size=1040,1340", f"--screenshot={picture}", page.resolve().as_uri()),
+            *("--window-size=1040,600", f"--screenshot={picture}", page.resolve().as_uri()),
         ]
         if hasattr(os, "geteuid") and os.geteuid() == 0:  # it does not start as root otherwise
             command.append("--no-sandbox")

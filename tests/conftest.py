@@ -1,3 +1,4 @@
+import os
 from pathlib import Path
 
 import pytest
@@ -9,8 +10,7 @@ settings.load_profile("seeded")
 
 @pytest.fixture(scope="session")
 def shared_data():
-    """Public data sets that are not part of the project. Their tests skip without them."""
-    folder = Path(__file__).parents[2] / "shared" / "data"
-    if not folder.is_dir():
-        pytest.skip("the public data sets are not in ../shared/data")
-    return folder
+    """The folder of the public data sets in docs/data.md. Their tests skip without it."""
+    if not (folder := os.environ.get("STREAM_CP_DATA")):
+        pytest.skip("STREAM_CP_DATA is not set: see docs/data.md")
+    return Path(folder).resolve(strict=True)

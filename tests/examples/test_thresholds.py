@@ -21,6 +21,14 @@ def test_sets_hold_one_label_at_most_and_errors_keep_to_both_bounds(example):
         assert (late >= count).sum() <= binom.isf(RISK, RUNS, poisson.sf(count - 1, log(2)))
 
 
+def test_it_prints_its_errors_beside_their_bounds(example, monkeypatch, capsys):
+    monkeypatch.setattr(example("thresholds"), "RUNS", 4)
+    example("thresholds").main()
+    missed, printed = np.array(example("thresholds").simulate(4))[:, :, 0], capsys.readouterr().out
+    assert f"Mean errors: {missed.sum() / 4:.2f}, against the harmonic sum 4.06" in printed
+    assert f"In the second half: {missed[:, 16:].sum() / 4:.2f}," in printed
+
+
 def test_over_all_orders_the_nth_set_misses_exactly_one_time_in_n(example):
     runs = [example("thresholds").run(order) for order in permutations([0.4, 0.5, 0.6, 0.7, 0.8])]
     assert np.array(runs)[:, :, 0].sum(axis=0).tolist() == [120, 60, 40, 30, 24]
