@@ -47,9 +47,9 @@ help:  ## This list
 	@awk -F ':.*## ' '/^[a-z%-]+:.*## / { printf "%-8s %s\n", $$1, $$2 }' Makefile
 
 $(PRODUCT): pyproject.toml
-	@echo "Installing stream-cp into .venv; this takes about a minute, once."
+	@echo "Installing stream-cp into .venv, once."
 	@$(PYTHON) -m venv .venv
-	@$(BIN)/pip install --quiet --editable .
+	@$(BIN)/pip install --quiet --no-compile --editable .
 	@touch $@
 
 $(TOOLS): pyproject.toml

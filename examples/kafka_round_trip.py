@@ -14,6 +14,7 @@ import uuid
 from pathlib import Path
 
 from kafka import KafkaAdminClient, KafkaConsumer, KafkaProducer
+from kafka.errors import KafkaTimeoutError
 
 ORDERS, DELAY = 2_000, 30
 
@@ -22,7 +23,11 @@ config = tomllib.loads(path.read_text())
 brokers = config["kafka"]["bootstrap_servers"]
 events, labels, regions = (config[section]["topic"] for section in ("events", "labels", "output"))
 
-with KafkaAdminClient(bootstrap_servers=brokers) as admin:
+try:
+    admin = KafkaAdminClient(bootstrap_servers=brokers)
+except KafkaTimeoutError:
+    sys.exit(f"No Kafka answers at {brokers}: start one with `make broker`.")
+with admin:
     if missing := {events, labels, regions} - set(admin.list_topics()):
         admin.create_topics({topic: {"num_partitions": 2} for topic in missing}, wait_for_metadata=True)
 
