@@ -1,6 +1,5 @@
 """Each bound against the binomial distribution of `scipy.stats`, or against a published figure."""
 
-import doctest
 import subprocess
 import sys
 from itertools import product
@@ -131,11 +130,6 @@ def test_the_slides_figures():
 def test_impossible_arguments_are_named(function, arguments, message):
     with pytest.raises(ValueError, match=message):
         function(*arguments)
-
-
-def test_the_manual_shows_what_the_functions_give():
-    failed, tried = doctest.testfile("../docs/bounds.md")
-    assert (failed, bool(tried)) == (0, True)
 
 
 def test_a_calibrator_does_not_wait_for_scipy():

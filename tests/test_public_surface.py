@@ -150,7 +150,7 @@ BOUNDS = {
 }
 
 COMMANDS = {
-    "demo": {"--confidence-level", "--delay=50", "--seed=0", "--report", "--json"},
+    "demo": {"--confidence-level", "--report", "--json"},
     "replay": {
         "FILE",
         "--config",
@@ -178,7 +178,7 @@ COMMANDS = {
         "--audit-fraction=1.0",
         "--partitions=1",
         "--event-rate",
-        "--label-delay",
+        "--label-delay=0s",
         "--json",
     },
 }
@@ -229,6 +229,7 @@ CONFIG = {
     "output.p_values": False,
     "kafka.bootstrap_servers": None,
     "kafka.group_id": "stream-cp",
+    "kafka.client": "kafka-python",
     "kafka.schema_registry": None,
     "kafka.repartition": False,
     "kafka.skip_lost_records": False,

@@ -19,8 +19,7 @@ from stream_cp.conformal.rule import Level
 from stream_cp.conformal.values import as_share
 from stream_cp.errors import UsageError
 from stream_cp.monitoring.footprint import Footprint
-
-_UNITS = {"days": 86_400, "hours": 3_600, "minutes": 60}
+from stream_cp.monitoring.wording import duration
 
 
 def plan(
@@ -100,7 +99,7 @@ def _table(figures: Forecast, level: Level, tolerance: float, stream: Stream) ->
     for heading in ["Labels", "Events", *["Time"] * bool(stream.event_rate)]:
         table.add_column(heading, justify="right")
     for goal, need in goals.items():
-        time = [] if need.seconds is None else [_duration(need.seconds)]
+        time = [] if need.seconds is None else [duration(need.seconds)]
         table.add_row(goal, f"{need.labels:,}", f"{need.events:,}", *time)
     return table
 
@@ -130,11 +129,6 @@ def _limits_passed(figures: Forecast, stream: Stream) -> Iterator[str]:
 
 def _percent(share: float) -> str:
     return f"{100 * share:.10g}%"
-
-
-def _duration(seconds: float) -> str:
-    unit = next((unit for unit, length in _UNITS.items() if seconds >= length), "seconds")
-    return f"{seconds / _UNITS.get(unit, 1):,.1f} {unit}"
 
 
 def _sizes(state: Footprint) -> str:
