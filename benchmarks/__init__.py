@@ -1,1 +1,1 @@
-"""Measurements, run as `python -m benchmarks.NAME`. The docs quote their figures."""
+"""The measurements that the docs quote: `python -m benchmarks` and `python -m benchmarks.NAME`."""

@@ -4,7 +4,7 @@ import json
 import random
 import time
 
-from benchmarks.pool import resident_bytes
+from benchmarks.speed.machine import resident_bytes
 from stream_cp.config.loading import load
 from stream_cp.engine.records import Message, Source
 from stream_cp.files.replay import Replay

@@ -1,0 +1,41 @@
+"""stream-cp's calibrators as contenders: for each event `predict`, then `update`."""
+
+from benchmarks.speed.streams import LEVEL, plain
+from stream_cp.conformal.monitors import Monitors
+
+BARE, MONITORED = "stream-cp", "stream-cp with monitors"
+
+# The end of the history comes as single events, which brings the monitors to their steady size.
+LEAD_IN = 10_000
+
+
+def serve(calibrator, monitors, predictions, labels):
+    if monitors is None:
+        for prediction, label in zip(predictions, labels, strict=True):
+            region = calibrator.predict(prediction)
+            calibrator.update(region, label)
+            yield region
+    else:
+        for prediction, label in zip(predictions, labels, strict=True):
+            region = calibrator.predict(prediction)
+            calibrator.update(region, label)
+            monitors.update(region, label)
+            yield region
+
+
+def calibrating(kind, history, events, monitored=False, **options):
+    calibrator = kind(LEVEL, **options)
+    monitors = Monitors(calibrator) if monitored else None
+    calibrator.calibrate(*plain(history.part(None, -LEAD_IN)))
+    for _ in serve(calibrator, monitors, *plain(history.part(-LEAD_IN, None))):
+        pass
+    predictions, labels = plain(events)
+    yield len(labels)
+    yield from serve(calibrator, monitors, predictions, labels)
+
+
+def both(kind, history, events, **options):
+    return {
+        BARE: lambda: calibrating(kind, history, events, **options),
+        MONITORED: lambda: calibrating(kind, history, events, monitored=True, **options),
+    }

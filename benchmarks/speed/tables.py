@@ -1,0 +1,53 @@
+"""Figures, targets and verdicts, as Markdown."""
+
+from math import floor, log10
+from statistics import median
+from typing import NamedTuple
+
+
+class AtLeast(NamedTuple):
+    bound: float
+
+    def cells(self, value):
+        return f"at least {self.bound:g}", "met" if value >= self.bound else "**missed**"
+
+
+class AtMost(NamedTuple):
+    bound: float
+
+    def cells(self, value):
+        return f"at most {self.bound:g}", "met" if value <= self.bound else "**missed**"
+
+
+def number(value):
+    """Three significant digits, and never an exponent."""
+    digits = 2 - floor(log10(abs(value))) if value else 0
+    return f"{round(value, digits):,.{max(digits, 0)}f}"
+
+
+def spread(samples):
+    """The median, then the least and the greatest."""
+    return f"{number(median(samples))} ({number(min(samples))} to {number(max(samples))})"
+
+
+def judged(value, target=None):
+    return number(value), *(target.cells(value) if target else ("", ""))
+
+
+def ratio(top, bottom, target=None):
+    return judged(median(top) / median(bottom), target)
+
+
+def table(header, rows):
+    return "\n".join(f"| {' | '.join(row)} |" for row in [header, ["---"] * len(header), *rows])
+
+
+def costs_table(costs, comparisons):
+    """Each cost once, then each (dividend, divisor, target) among them."""
+    each = table(["CPU time an event", "µs"], [(name, spread(samples)) for name, samples in costs.items()])
+    return f"{each}\n\n{ratios_table(costs, comparisons)}"
+
+
+def ratios_table(samples, comparisons):
+    rows = [(top, bottom, *ratio(samples[top], samples[bottom], aim)) for top, bottom, aim in comparisons]
+    return table(["This", "Over this", "Ratio", "Target", "Verdict"], rows)
