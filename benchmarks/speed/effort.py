@@ -2,10 +2,13 @@
 
 from typing import NamedTuple
 
+CLIENTS = ("kafka-python", "confluent")
+
 
 class Effort(NamedTuple):
     scale: float = 1.0
     repeats: int | None = None
+    clients: tuple[str, ...] = CLIENTS
 
     def events(self, standard):
         return max(round(standard * self.scale), 1)

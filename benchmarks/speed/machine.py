@@ -24,6 +24,12 @@ def describe():
     )
 
 
+def cpu_seconds(process):
+    """User and system time of all its threads."""
+    user, system = Path(f"/proc/{process}/stat").read_text().rpartition(")")[2].split()[11:13]
+    return (int(user) + int(system)) / os.sysconf("SC_CLK_TCK")
+
+
 def resident_bytes(process="self"):
     """The most so far. `getrusage` would start a new process at its parent's peak."""
     return _bytes(f"/proc/{process}/status", "VmHWM")

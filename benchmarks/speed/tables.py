@@ -45,9 +45,5 @@ def table(header, rows):
 def costs_table(costs, comparisons):
     """Each cost once, then each (dividend, divisor, target) among them."""
     each = table(["CPU time an event", "µs"], [(name, spread(samples)) for name, samples in costs.items()])
-    return f"{each}\n\n{ratios_table(costs, comparisons)}"
-
-
-def ratios_table(samples, comparisons):
-    rows = [(top, bottom, *ratio(samples[top], samples[bottom], aim)) for top, bottom, aim in comparisons]
-    return table(["This", "Over this", "Ratio", "Target", "Verdict"], rows)
+    rows = [(top, bottom, *ratio(costs[top], costs[bottom], target)) for top, bottom, target in comparisons]
+    return f"{each}\n\n{table(['This', 'Over this', 'Ratio', 'Target', 'Verdict'], rows)}"

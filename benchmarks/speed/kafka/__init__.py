@@ -1,0 +1,1 @@
+"""What the parts on a real broker share."""

@@ -1,0 +1,23 @@
+"""One `stream-cp run` on a backlog of labelled events, against a copy loop and Quix Streams."""
+
+from benchmarks.speed.kafka import backlog
+from benchmarks.speed.kafka.events import Events
+from benchmarks.speed.kafka.job import broker
+from benchmarks.speed.kafka.programs import COPY_LOOP, QUIX, WORKERS
+from benchmarks.speed.tables import AtLeast
+
+MATCHES = {"kafka-python": ("copy loop", COPY_LOOP, 0.6), "confluent": ("Quix Streams", QUIX, 1.5)}
+
+
+def measure(effort):
+    contenders, comparisons = {}, []
+    for task in ("classification", "regression"):
+        events = Events(task, effort.events(100_000))
+        for client in effort.clients:
+            peer, program, least = MATCHES[client]
+            us, them = f"stream-cp on {client}, {task}", f"{peer}, {task}"
+            contenders |= {us: (WORKERS[client], events), them: (program, events)}
+            comparisons.append((us, them, AtLeast(least)))
+    with broker() as address:
+        paces = backlog.race(address, contenders, effort.rounds(3))
+    return backlog.report(paces, comparisons)

@@ -1,0 +1,15 @@
+"""Two workers against one, on the same backlog of classification events in two partitions."""
+
+from benchmarks.speed.kafka import backlog
+from benchmarks.speed.kafka.events import Events
+from benchmarks.speed.kafka.job import broker
+from benchmarks.speed.kafka.programs import WORKERS
+
+
+def measure(effort):
+    client = effort.clients[0]
+    one, two = f"one worker on {client}", f"two workers on {client}"
+    worker, events = WORKERS[client], Events("classification", effort.events(100_000), partitions=2)
+    with broker() as address:
+        paces = backlog.race(address, {one: (worker, events, 1), two: (worker, events, 2)}, effort.rounds(3))
+    return backlog.report(paces, [(two, one, None)])
