@@ -1,11 +1,11 @@
 """Bags of examples that can score themselves as if one more example had joined.
 
-Classes are numbered from 0. A bag is asked about each number in turn, and gives the scores of its examples
-in the order they came, with the newcomer's last.
+Classes are numbered from 0. For each number that the newcomer might have, a bag gives a row: the scores of
+its examples in the order they came, with the newcomer's last.
 """
 
 import reprlib
-from collections.abc import Callable, Hashable, Iterator, Mapping
+from collections.abc import Callable, Hashable, Mapping
 from copy import copy
 from numbers import Real
 from typing import Any
@@ -36,16 +36,18 @@ class FunctionBag:
         self._xs.append(copy(x))
         self._classes.append(number)
 
-    def scores_with(self, x: Any, classes: int) -> Iterator[Floats]:
-        for number in range(classes):
-            scores = np.asarray(self._score([*self._xs, x], np.array([*self._classes, number])), dtype=float)
-            if scores.shape != (len(self) + 1,):
-                raise ValueError(
-                    f"score must give one number for each of {len(self) + 1} examples, not {scores.shape}"
-                )
-            if np.isnan(scores).any():
-                raise ValueError(f"score gave NaN for example {np.isnan(scores).argmax()} of {len(scores)}")
-            yield scores
+    def scores_with(self, x: Any, classes: int) -> Floats:
+        return np.array([self._scores_as(x, number) for number in range(classes)])
+
+    def _scores_as(self, x: Any, number: int) -> Floats:
+        scores = np.array(self._score([*self._xs, x], np.array([*self._classes, number])), dtype=float)
+        if scores.shape != (len(self) + 1,):
+            raise ValueError(
+                f"score must give one number for each of {len(self) + 1} examples, not {scores.shape}"
+            )
+        if np.isnan(scores).any():
+            raise ValueError(f"score gave NaN for example {np.isnan(scores).argmax()} of {len(scores)}")
+        return scores
 
 
 class NeighbourBag:
@@ -74,9 +76,8 @@ class NeighbourBag:
         columns, point = self._place(x)
         distances, kin, size = self._distances(point), self._classes == number, len(self)
         to_same, to_other = np.where(kin, distances, np.inf), np.where(kin, np.inf, distances)
-        self._same = np.append(np.minimum(self._same, to_same), to_same.min(initial=np.inf))
-        self._other = np.append(np.minimum(self._other, to_other), to_other.min(initial=np.inf))
-        self._classes = np.append(self._classes, number)
+        self._same, self._other = _shortened(self._same, to_same), _shortened(self._other, to_other)
+        self._classes = np.concatenate((self._classes, [number]))
         rows = size + 1 if size == len(self._points) else 0
         if rows or len(columns) > len(self._columns):
             self._points = np.pad(self._points, [(0, rows), (0, len(columns) - len(self._columns))])
@@ -84,16 +85,18 @@ class NeighbourBag:
         self._points[size] = point
         self._last_asked = None
 
-    def scores_with(self, x: Any, classes: int) -> Iterator[Floats]:
-        distances = self._distances(self._place(x)[1])
-        if_kin = _ratio(np.minimum(self._same, distances), self._other)
-        if_not = _ratio(self._same, np.minimum(self._other, distances))
+    def scores_with(self, x: Any, classes: int) -> Floats:
+        distances, size = self._distances(self._place(x)[1]), len(self)
         nearest = np.full(classes, np.inf)
         np.minimum.at(nearest, self._classes, distances)
-        closest, runner_up = np.sort(np.append(nearest, np.inf))[:2].tolist()
-        own = _ratio(nearest, np.where(np.equal(nearest, closest), runner_up, closest))
-        for number in range(classes):
-            yield np.append(np.where(self._classes == number, if_kin, if_not), own[number])
+        closest, runner_up, *_ = sorted([*nearest.tolist(), np.inf])
+        scores = np.empty((classes, size + 1))
+        with np.errstate(all="ignore"):
+            # An example has one score in the row of its own class, and another in all the rest.
+            scores[:, :size] = _ratio(self._same, np.minimum(self._other, distances))
+            scores[self._classes, np.arange(size)] = _ratio(np.minimum(self._same, distances), self._other)
+            scores[:, size] = _ratio(nearest, np.where(nearest == closest, runner_up, closest))
+        return scores
 
     def _place(self, x: Any) -> tuple[dict[Hashable, int], Floats]:
         """The columns with x's new features added, and x in them. A missing value is 0, as in River."""
@@ -114,13 +117,21 @@ class NeighbourBag:
         return self._last_asked[1]
 
 
+def _shortened(nearest: Floats, to_newcomer: Floats) -> Floats:
+    """Each example's nearest distance once the newcomer has joined, and then the newcomer's own."""
+    return np.concatenate((np.minimum(nearest, to_newcomer), [to_newcomer.min(initial=np.inf)]))
+
+
 def _ratio(same: Floats, other: Floats) -> Floats:
-    """Equal distances give 1, also where both are zero or both infinite."""
-    with np.errstate(divide="ignore", invalid="ignore", over="ignore"):
-        return np.where(same == other, 1.0, same / other)
+    """Equal distances give 1, also where both are zero or both infinite. The caller quiets NumPy."""
+    ratios = same / other
+    ratios[same == other] = 1.0
+    return ratios
 
 
 def _coordinate(name: Hashable, value: Any) -> float:
+    if type(value) is float and -_LARGEST_FEATURE <= value <= _LARGEST_FEATURE:  # the usual case, and quick
+        return value
     if isinstance(value, (float, int, Real, np.bool_)):
         number = value if isinstance(value, int) else float(value)
         if not abs(number) > _LARGEST_FEATURE:
