@@ -59,7 +59,9 @@ class NeighbourBag:
 
     def __init__(self) -> None:
         self._columns: dict[Hashable, int] = {}
-        self._points = np.zeros((0, 0))  # with spare rows, so that adding one seldom copies them all
+        self._size = 0
+        # These have spare rows, so that adding an example seldom copies them.
+        self._points = np.zeros((0, 0))
         self._classes = np.zeros(0, dtype=np.intp)
         self._same: Floats = np.zeros(0)
         self._other: Floats = np.zeros(0)
@@ -70,33 +72,41 @@ class NeighbourBag:
         return {**vars(self), "_last_asked": None}
 
     def __len__(self) -> int:
-        return len(self._classes)
+        return self._size
 
     def add(self, x: Any, number: int) -> None:
         columns, point = self._place(x)
-        distances, kin, size = self._distances(point), self._classes == number, len(self)
-        to_same, to_other = np.where(kin, distances, np.inf), np.where(kin, np.inf, distances)
-        self._same, self._other = _shortened(self._same, to_same), _shortened(self._other, to_other)
-        self._classes = np.concatenate((self._classes, [number]))
-        rows = size + 1 if size == len(self._points) else 0
-        if rows or len(columns) > len(self._columns):
-            self._points = np.pad(self._points, [(0, rows), (0, len(columns) - len(self._columns))])
-        self._columns = columns
-        self._points[size] = point
+        distances, size = self._distances(point), self._size
+        if size == len(self._points) or len(columns) > len(self._columns):
+            self._make_room(columns)
+        kin = self._classes[:size] == number
+        _shorten(self._same, np.where(kin, distances, np.inf))
+        _shorten(self._other, np.where(kin, np.inf, distances))
+        self._points[size], self._classes[size] = point, number
+        self._size += 1
         self._last_asked = None
 
     def scores_with(self, x: Any, classes: int) -> Floats:
-        distances, size = self._distances(self._place(x)[1]), len(self)
+        distances, size = self._distances(self._place(x)[1]), self._size
+        numbers, same, other = self._classes[:size], self._same[:size], self._other[:size]
         nearest = np.full(classes, np.inf)
-        np.minimum.at(nearest, self._classes, distances)
+        np.minimum.at(nearest, numbers, distances)
         closest, runner_up, *_ = sorted([*nearest.tolist(), np.inf])
         scores = np.empty((classes, size + 1))
         with np.errstate(all="ignore"):
             # An example has one score in the row of its own class, and another in all the rest.
-            scores[:, :size] = _ratio(self._same, np.minimum(self._other, distances))
-            scores[self._classes, np.arange(size)] = _ratio(np.minimum(self._same, distances), self._other)
+            scores[:, :size] = _ratio(same, np.minimum(other, distances))
+            own_rows = numbers * (size + 1) + np.arange(size)
+            scores.ravel()[own_rows] = _ratio(np.minimum(same, distances), other)
             scores[:, size] = _ratio(nearest, np.where(nearest == closest, runner_up, closest))
         return scores
+
+    def _make_room(self, columns: dict[Hashable, int]) -> None:
+        rows = (0, self._size + 1 if self._size == len(self._points) else 0)
+        self._points = np.pad(self._points, [rows, (0, len(columns) - len(self._columns))])
+        self._classes = np.pad(self._classes, rows)
+        self._same, self._other = np.pad(self._same, rows), np.pad(self._other, rows)
+        self._columns = columns
 
     def _place(self, x: Any) -> tuple[dict[Hashable, int], Floats]:
         """The columns with x's new features added, and x in them. A missing value is 0, as in River."""
@@ -117,9 +127,11 @@ class NeighbourBag:
         return self._last_asked[1]
 
 
-def _shortened(nearest: Floats, to_newcomer: Floats) -> Floats:
-    """Each example's nearest distance once the newcomer has joined, and then the newcomer's own."""
-    return np.concatenate((np.minimum(nearest, to_newcomer), [to_newcomer.min(initial=np.inf)]))
+def _shorten(nearest: Floats, to_newcomer: Floats) -> None:
+    """Lets the newcomer be each example's nearest, and enters its own nearest after theirs."""
+    size = len(to_newcomer)
+    np.minimum(nearest[:size], to_newcomer, out=nearest[:size])
+    nearest[size] = to_newcomer[to_newcomer.argmin()] if size else np.inf
 
 
 def _ratio(same: Floats, other: Floats) -> Floats:
