@@ -6,20 +6,23 @@ import time
 import numpy as np
 
 from benchmarks.speed.kafka.events import Events
-from benchmarks.speed.kafka.job import Job, broker
+from benchmarks.speed.kafka.job import Job, running_broker
 from benchmarks.speed.kafka.programs import WORKERS
 from benchmarks.speed.tables import AtMost, number, table
+from tests.kafka.deployment import wait_for
 
 RATE = 1_000
-WARM_UP = 3 * RATE
+WARM_UP = 2 * RATE
 
 
 def delays(job):
     """In ms, from when each event was due, so that a sender that falls behind cannot hide a stall."""
     producer, events = job.producer({"linger.ms": 0, "enable.idempotence": True}), job.events
-    messages, arrivals, sent = [], [], 0
     with job.reader() as reader:
-        gc.collect()
+        # A member of the group may still be restoring. Its first region shows that it serves.
+        events.send(0, producer, job.source)
+        messages, arrivals, sent = wait_for(lambda: reader.consume(1, 0.1)), [0.0], 1
+        gc.freeze()  # or our own collections would walk all the events, and count as delay
         start = time.monotonic()
         while len(messages) < len(events) and (now := time.monotonic() - start) < len(events) / RATE + 30:
             while sent < len(events) and sent / RATE <= now:
@@ -35,11 +38,11 @@ def delays(job):
 
 def measure(effort):
     events, rows = Events("classification", WARM_UP + effort.events(15 * RATE)), []
-    with broker() as address:
+    with running_broker() as broker:
         for client in effort.clients:
             runs = []
             for _ in effort.rounds(1):
-                with Job(address, WORKERS[client], events) as job:
+                with Job(broker, WORKERS[client], events) as job:
                     runs.append(delays(job))
             middle, high, longest = np.percentile(runs, [50, 99, 100])
             rows.append((client, *map(number, (middle, high, longest)), *AtMost(250).cells(high)))

@@ -24,26 +24,30 @@ class Pace(NamedTuple):
     events_a_second: float
     cpu_microseconds: float
     megabytes: float
+    input_bytes: float
+    output_bytes: float
+    changelog_bytes: float
 
 
-def drain(address, program, events, processes=1):
-    with Job(address, program, events, processes) as job:
+def drain(broker, program, events, processes=1):
+    with Job(broker, program, events, processes) as job:
         _load(job)
         commits = list(_steady_commits(job))
         megabytes = sum(resident_bytes(process.pid) for process in job.processes) / 1e6
         job.check(_outputs(job))
+        traffic = [job.bytes_written(word) / len(events) for word in (job.source, job.target, "changelog")]
     if len(commits) < 2:
         raise RuntimeError("the backlog was too short to show a steady pace: raise --scale")
     seconds, cpu, done = (last - first for first, last in zip(commits[0], commits[-1], strict=True))
-    return Pace(done / seconds, cpu / done * 1e6, megabytes)
+    return Pace(done / seconds, cpu / done * 1e6, megabytes, *traffic)
 
 
-def race(address, contenders, rounds):
+def race(broker, contenders, rounds):
     """Each contender is the arguments of `drain`. They take turns."""
     paces = {name: [] for name in contenders}
     for _ in rounds:
         for name, arguments in contenders.items():
-            paces[name].append(drain(address, *arguments))
+            paces[name].append(drain(broker, *arguments))
     return {name: Pace(*zip(*runs, strict=True)) for name, runs in paces.items()}
 
 

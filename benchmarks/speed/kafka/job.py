@@ -17,21 +17,21 @@ from tests.kafka.deployment import wait_for
 
 
 @contextmanager
-def broker():
+def running_broker():
     if problem := missing("java", "mvn"):
         sys.exit(problem)
-    with tempfile.TemporaryDirectory() as folder, Broker(folder) as running:
-        yield running.address
+    with tempfile.TemporaryDirectory() as folder, Broker(folder) as broker:
+        yield broker
 
 
 class Job:
     """Entering it returns once all its processes have their partitions."""
 
-    def __init__(self, address, program, events, processes=1):
-        self.address, self.events, self.group = address, events, f"bench-{uuid.uuid4().hex[:8]}"
+    def __init__(self, broker, program, events, processes=1):
+        self.address, self.events, self.group = broker.address, events, f"bench-{uuid.uuid4().hex[:8]}"
         self.source, self.target = f"{self.group}-in", f"{self.group}-out"
-        self._program, self._count = program, processes
-        self._settings = {"bootstrap.servers": address, "log_level": 3}
+        self._program, self._count, self._logs = program, processes, broker.folder / "data"
+        self._settings = {"bootstrap.servers": self.address, "log_level": 3}
         self.admin = AdminClient(self._settings)
 
     def __enter__(self):
@@ -63,6 +63,14 @@ class Job:
         consumer = Consumer(self._settings | settings | prompt)
         consumer.assign([TopicPartition(self.target, number, 0) for number in range(self.events.partitions)])
         return closing(consumer)
+
+    def bytes_written(self, word):
+        """To its topics with that word in their names. Trimming frees only full segments, and none fills."""
+        return sum(
+            file.stat().st_size
+            for file in self._logs.glob(f"*{self.group}*/*.log")
+            if word in file.parent.name
+        )
 
     def require_running(self):
         if any(process.poll() is not None for process in self.processes):
