@@ -75,7 +75,7 @@ def _flatten(table: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, Any
 
 def _parse_override(override: str) -> tuple[str, Any]:
     key, equals, text = override.partition("=")
-    key, text = key.strip(), text.strip()
+    key, text = key.strip().replace('"', ""), text.strip()
     if not equals:
         raise UsageError("--set takes key=value, as in calibration.smoothed=true")
     kind = _check_key(key)

@@ -107,6 +107,7 @@ class Output(Section, frozen=True):
 class Kafka(Section, frozen=True):
     bootstrap_servers: Text | None = None
     group_id: Topic = "stream-cp"
+    client: Literal["kafka-python", "confluent"] = "kafka-python"
     schema_registry: Text | None = None
     repartition: bool = False
     skip_lost_records: bool = False

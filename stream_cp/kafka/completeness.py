@@ -6,7 +6,7 @@ that is behind. So a reading of the clocks counts only once all that the sources
 
 from collections.abc import Iterator, Sequence
 
-from stream_cp.kafka.clients import Admin
+from stream_cp.kafka.clients.interface import Admin
 from stream_cp.kafka.task import Task
 from stream_cp.kafka.topics import Topics
 from stream_cp.kafka.wire import Partition

@@ -3,7 +3,7 @@
 import logging
 from collections.abc import Mapping
 
-from stream_cp.kafka.clients import Admin
+from stream_cp.kafka.clients.interface import Admin
 from stream_cp.kafka.wire import Partition, Suspect
 
 log = logging.getLogger(__name__)

@@ -47,8 +47,9 @@ class Forwarder:
         value = record.value and record.value[: MAX_RECORD_BYTES + 1]
         return Outgoing(
             self._topics.partition(names.inputs[message.on_labels_topic], number),
-            b"" if record.key is None and value is None else record.key,  # the client refuses two nulls
+            b"" if record.key is None and value is None else record.key,  # kafka-python refuses two nulls
             value,
             [*record.headers, (ORIGIN, f"{record.timestamp} {message.source.place}".encode())],
-            min(max(record.timestamp, 0), int(time.time() * 1000)),  # brokers refuse the far future
+            # Brokers refuse the far future, and to librdkafka zero means now.
+            min(max(record.timestamp, 1), int(time.time() * 1000)),
         )

@@ -5,7 +5,7 @@ from collections.abc import Collection
 
 from stream_cp.engine.frames import StateError
 from stream_cp.errors import RunError
-from stream_cp.kafka.clients import TRANSACTION_SECONDS, Admin, Reader
+from stream_cp.kafka.clients.interface import TRANSACTION_SECONDS, Admin, Reader
 from stream_cp.kafka.health import Health
 from stream_cp.kafka.task import Task
 from stream_cp.kafka.wire import Interrupted
@@ -26,8 +26,6 @@ class Restore:
                 task.changelog.forget()
                 task.changelog.position = firsts[partition]
         reader.assign({partition: task.changelog.position for partition, task in self.tasks.items()})
-        for partition in self.tasks:
-            reader.set_paused(partition, False)
         self._progressed_at = time.monotonic()
 
     def step(self, health: Health) -> list[Task]:

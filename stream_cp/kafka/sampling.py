@@ -6,10 +6,11 @@ from contextlib import closing
 
 from stream_cp.config.schema import Config
 from stream_cp.errors import RunError
-from stream_cp.kafka.clients import Admin, Reader
+from stream_cp.kafka.clients import choose
+from stream_cp.kafka.clients.interface import Reader
 from stream_cp.kafka.messages import Messages
 from stream_cp.kafka.topics import Names
-from stream_cp.kafka.wire import Interrupted, Partition
+from stream_cp.kafka.wire import Interrupted, Partition, Unreachable
 from stream_cp.monitoring.sample import Sample
 
 # For each topic. Past either, the sample is what has been read so far.
@@ -18,10 +19,10 @@ MAX_SECONDS, MAX_BYTES = 30, 2**28
 
 def sample(config: Config, records: int) -> tuple[list[Sample], list[str]]:
     """A sample of each input topic that exists, and the topics that you must make and have not."""
-    names = Names.of(config)
+    names, client = Names.of(config), choose(config.kafka)
     needed = [*names.sources, names.regions, *filter(None, [names.outcomes, config.output.dead_letters])]
     try:
-        with closing(Admin(config.kafka)) as admin:
+        with closing(client.admin(config.kafka)) as admin, closing(client.reader(config.kafka)) as reader:
             counts, samples = admin.partition_counts(needed), []
             for topic in filter(counts.__contains__, names.sources):
                 partitions = [Partition(topic, number) for number in range(counts[topic])]
@@ -29,24 +30,29 @@ def sample(config: Config, records: int) -> tuple[list[Sample], list[str]]:
                 share = max(records // len(partitions), 1)
                 starts = {at: max(firsts[at], ends[at] - share) for at in partitions}
                 samples.append(Sample(topic, len(partitions), whole=starts == firsts))
-                _read(samples[-1], config, starts, ends)
+                _read(samples[-1], reader, Messages(config), starts, ends)
+    except Unreachable as trouble:
+        raise trouble.at_first_contact() from None
     except Interrupted as trouble:
-        raise RunError(f"{trouble}. Check kafka.bootstrap_servers and security_protocol") from None
+        raise RunError(str(trouble)) from None
     return samples, [topic for topic in needed if topic not in counts]
 
 
 def _read(
-    into: Sample, config: Config, starts: Mapping[Partition, int], ends: Mapping[Partition, int]
+    into: Sample,
+    reader: Reader,
+    messages: Messages,
+    starts: Mapping[Partition, int],
+    ends: Mapping[Partition, int],
 ) -> None:
-    messages, deadline, size = Messages(config), time.monotonic() + MAX_SECONDS, 0
-    with closing(Reader(config.kafka)) as reader:
-        reader.assign(starts)
-        while any(reader.position(at) < end for at, end in ends.items()):
-            if time.monotonic() > deadline or size > MAX_BYTES:
-                into.whole = False
-                return
-            for at, received in reader.poll(0.2).items():
-                for record in received:
-                    if record.offset < ends[at]:
-                        into.messages.append((at.partition, messages.of(record)))
-                        size += len(record.value or b"")
+    deadline, size = time.monotonic() + MAX_SECONDS, 0
+    reader.assign(starts)
+    while any(reader.position(at) < end for at, end in ends.items()):
+        if time.monotonic() > deadline or size > MAX_BYTES:
+            into.whole = False
+            return
+        for at, received in reader.poll(0.2).items():
+            for record in received:
+                if record.offset < ends[at]:
+                    into.messages.append((at.partition, messages.of(record)))
+                    size += len(record.value or b"")

@@ -7,9 +7,11 @@ from dataclasses import dataclass, field
 
 from stream_cp.config.schema import Config
 from stream_cp.conformal.storage import Saved
+from stream_cp.engine.decoding import Decoder
 from stream_cp.engine.operator import Operator
+from stream_cp.engine.tasks import TASKS
 from stream_cp.kafka import topics
-from stream_cp.kafka.clients import Admin, Member, Reader, Writer
+from stream_cp.kafka.clients.interface import Client
 from stream_cp.kafka.completeness import watch
 from stream_cp.kafka.health import Health
 from stream_cp.kafka.inbox import Lane
@@ -22,6 +24,7 @@ from stream_cp.kafka.wire import Batch, Interrupted, Membership, Partition
 from stream_cp.monitoring.metrics import Metrics
 
 SURVEY_SECONDS = 1
+BATCH_BYTES = 2**18
 
 
 @dataclass
@@ -29,6 +32,7 @@ class Holdings:
     """What outlives a session."""
 
     config: Config
+    client: Client
     metrics: Metrics
     health: Health
     messages: Messages
@@ -40,15 +44,17 @@ class Holdings:
 class Session:
     def __init__(self, holdings: Holdings, stack: ExitStack) -> None:
         self._held, self._config, self._health = holdings, holdings.config, holdings.health
-        settings = self._config.kafka
-        self._admin = stack.enter_context(closing(Admin(settings)))
+        settings, client = self._config.kafka, holdings.client
+        self._admin = stack.enter_context(closing(client.admin(settings)))
         self._health.connected.set(1)
         holdings.has_connected = True
         self._topics = topics.prepare(self._admin, self._config)
         names = self._topics.names
-        self._member = stack.enter_context(closing(Member(settings, {*names.sources, *names.inputs})))
-        self._reader = stack.enter_context(closing(Reader(settings, max_partition_fetch_bytes=2**22)))
-        self._writer = stack.enter_context(closing(Writer(settings)))
+        self._member = stack.enter_context(closing(client.member(settings, {*names.sources, *names.inputs})))
+        self._reader = stack.enter_context(closing(client.reader(settings)))
+        # A topic's limit on a message applies to a whole batch of them.
+        batch_bytes = min(BATCH_BYTES, *self._topics.room.values())
+        self._writer = stack.enter_context(closing(client.writer(settings, batch_bytes)))
         self._writer.start()
         stack.callback(self._stop_serving)
         self._membership: Membership | None = None
@@ -83,7 +89,7 @@ class Session:
 
     def _patience(self) -> float:
         if not self._membership:
-            return 1  # the client abandons a join that completes between two polls, so leave few gaps
+            return 1  # kafka-python abandons a join that completes between two polls, so leave few gaps
         forwarding = self._forwarder and self._forwarder.inbox.has_work()
         busy = self._restore or forwarding or any(task.has_work() for task in self._held.tasks.values())
         return 0 if busy else 0.1
@@ -96,13 +102,11 @@ class Session:
             self._member.set_paused(partition, lane.full)
 
     def _commit(self, batches: list[Batch], membership: Membership) -> None:
-        records = [record for batch in batches for record in batch.records]
-        offsets = {partition: offset for batch in batches for partition, offset in batch.offsets.items()}
         with self._health.commit_seconds.time():
-            landed = iter(self._writer.commit(records, offsets, membership))
-        self.commits += bool(records)  # offsets alone prove little
-        for batch in batches:
-            batch.on_commit([next(landed) for _ in batch.records])
+            landed = self._writer.commit(batches, membership)
+        self.commits += any(batch.records for batch in batches)  # offsets alone prove little
+        for batch, offsets in zip(batches, landed, strict=True):
+            batch.on_commit(offsets)
         self._held.metrics.show(self._operators())
         for task in self._held.tasks.values():
             if (before := task.changelog.trim_before) is not None:
@@ -134,9 +138,8 @@ class Session:
         if names.copies and sources:
             in_group = {partition: self._member.committed(partition) for partition in sources}
             offsets = self._seek({at: found.offset if found else None for at, found in in_group.items()})
-            self._forwarder = Forwarder(
-                offsets, self._topics, held.messages, Operator(self._config, timed=True).decoder
-            )
+            decoder = Decoder(self._config, TASKS[self._config.task](self._config, seed=0))
+            self._forwarder = Forwarder(offsets, self._topics, held.messages, decoder)
 
     def _continue_restore(self, restore: Restore) -> None:
         for task in restore.step(self._health):

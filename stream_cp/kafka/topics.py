@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from stream_cp.config.schema import Config
 from stream_cp.errors import RunError, UsageError
-from stream_cp.kafka.clients import MAX_REQUEST_BYTES, Admin
+from stream_cp.kafka.clients.interface import MAX_REQUEST_BYTES, Admin
 from stream_cp.kafka.wire import MAX_MESSAGE_BYTES, Partition
 
 # The worker trims these topics itself. If the broker did, state would vanish unnoticed.

@@ -1,8 +1,12 @@
 """The few types that cross between the worker and its Kafka client."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Protocol
+
+from msgspec import Struct
+
+from stream_cp.errors import RunError
 
 # Below Kafka's default limit of 1 MiB, which applies before compression.
 MAX_MESSAGE_BYTES = 900_000
@@ -28,7 +32,7 @@ class Received(Protocol):
     headers: Headers
 
 
-class Outgoing(NamedTuple):
+class Outgoing(Struct, gc=False):
     to: Partition
     key: bytes | None
     value: bytes | None
@@ -53,11 +57,23 @@ class Membership:
 
 @dataclass
 class Batch:
-    """Part of a transaction. `on_commit` gets the offset at which each record landed."""
+    """Part of a transaction. `on_commit` gets the offsets at which its `ends` landed."""
 
     records: list[Outgoing]
     offsets: dict[Partition, Committed]
     on_commit: Callable[[list[int]], None] = field(default=lambda _: None)
+
+    @property
+    def ends(self) -> list[int]:
+        """The indices of the first and the last record. To learn where each one landed would cost more."""
+        return sorted({0, len(self.records) - 1}) if self.records else []
+
+
+def offsets_of(batches: Iterable[Batch]) -> dict[Partition, Committed]:
+    offsets = {partition: offset for batch in batches for partition, offset in batch.offsets.items()}
+    if not offsets:
+        raise Interrupted("the broker would not fence a transaction without offsets")
+    return offsets
 
 
 class Interrupted(Exception):
@@ -70,3 +86,7 @@ class Suspect(Interrupted):
 
 class Unreachable(Interrupted):
     """The cluster is down, or cannot be reached. That is waited out, however long it takes."""
+
+    def at_first_contact(self) -> RunError:
+        """A broker that has never answered is more likely a wrong address than an outage."""
+        return RunError(f"{self}. Check kafka.bootstrap_servers and the security settings")

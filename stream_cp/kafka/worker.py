@@ -10,7 +10,7 @@ from stream_cp.conformal.storage import Saved
 from stream_cp.engine import state
 from stream_cp.engine.operator import Operator
 from stream_cp.errors import RunError
-from stream_cp.kafka.connecting import check_options
+from stream_cp.kafka.clients import choose
 from stream_cp.kafka.health import Health
 from stream_cp.kafka.messages import Messages
 from stream_cp.kafka.session import Holdings, Session
@@ -20,7 +20,6 @@ from stream_cp.monitoring.metrics import Metrics
 
 log = logging.getLogger(__name__)
 
-# A broker that has never answered is more likely a wrong address than an outage.
 FIRST_CONTACT_SECONDS = 45
 # Failures in a row, outages aside, with no commit between. They span more than a dead member's session.
 MAX_FAILURES = 8
@@ -32,11 +31,11 @@ class Worker:
 
     def __init__(self, config: Config, seed: Saved | None = None) -> None:
         Names.of(config)
-        check_options(config.kafka)
+        client = choose(config.kafka)
         state.check_can_be_stored(Operator(config, timed=True))
         self.metrics = Metrics(config)
         self.health = Health(self.metrics)
-        self._holdings = Holdings(config, self.metrics, self.health, Messages(config), seed)
+        self._holdings = Holdings(config, client, self.metrics, self.health, Messages(config), seed)
 
     def run(self, stop: Event) -> None:
         give_up_at = time.monotonic() + FIRST_CONTACT_SECONDS
@@ -60,9 +59,7 @@ class Worker:
                 self._note("starting over, to be sure that the stored state and offsets disagree")
             except Unreachable as trouble:
                 if not self._holdings.has_connected and time.monotonic() > give_up_at:
-                    raise RunError(
-                        f"{trouble}. Check kafka.bootstrap_servers and the security settings"
-                    ) from None
+                    raise trouble.at_first_contact() from None
                 self.health.connected.set(0)
                 self._note(f"waiting for Kafka: {trouble}")
                 stop.wait(1)

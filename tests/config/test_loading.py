@@ -23,6 +23,20 @@ def test_overrides_win_and_need_no_quotes(load_text):
     assert (config.labels.wait, config.kafka.options) == ("2h", {"linger_ms": 5})
 
 
+def test_a_client_option_may_have_dots_in_its_name(load_text):
+    text = '[kafka.options]\n"linger.ms" = 5\nfetch.wait.max.ms = 6\nclient.id = "a"\nclient.rack = "b"'
+    options = load_text(
+        text, "kafka.options.client.id=c", 'kafka.options."socket.timeout.ms"=7'
+    ).kafka.options
+    assert options == {
+        "linger.ms": 5,
+        "fetch.wait.max.ms": 6,
+        "client.id": "c",
+        "client.rack": "b",
+        "socket.timeout.ms": 7,
+    }
+
+
 def test_the_environment_fills_in_text_and_numbers(load_text, monkeypatch):
     monkeypatch.setenv("LEVEL", "0.9")
     monkeypatch.setenv("ODD", 'a"b\\${LEVEL}')

@@ -4,7 +4,10 @@ from contextlib import ExitStack
 import pytest
 
 from tests.kafka.broker import Broker, missing
-from tests.kafka.deployment import Deployment
+from tests.kafka.deployment import CLIENT, CLIENTS, Deployment
+from tests.kafka.rig import Rig
+
+on_both_clients = pytest.mark.parametrize("client", CLIENTS)
 
 
 def need(*programs):
@@ -28,8 +31,19 @@ def address(request, tmp_path_factory):
 
 
 @pytest.fixture
-def deploy(address, tmp_path):
+def client():
+    return CLIENT
+
+
+@pytest.fixture
+def deploy(address, tmp_path, client):
     with ExitStack() as stack:
         yield lambda *arguments, **options: stack.enter_context(
-            Deployment(address, tmp_path, *arguments, **options)
+            Deployment(address, tmp_path, *arguments, client=client, **options)
         )
+
+
+@pytest.fixture
+def rig(address, tmp_path, client):
+    with Rig(address, tmp_path, client=client) as rig:
+        yield rig

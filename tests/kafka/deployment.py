@@ -1,6 +1,7 @@
 """Topics on a real broker and worker processes that serve them, driven as a user would drive them."""
 
 import json
+import os
 import re
 import subprocess
 import sys
@@ -13,7 +14,14 @@ from kafka import KafkaAdminClient, KafkaConsumer, KafkaProducer, OffsetSpec, To
 from kafka.admin import ConfigResource
 from prometheus_client.parser import text_string_to_metric_families
 
+CLIENTS = ["kafka-python", "confluent"]
+# What a worker runs on, unless its test says otherwise.
+CLIENT = os.environ.get("STREAM_CP_TEST_CLIENT", CLIENTS[0])
 QUICK_FAILOVER = ["kafka.options.session_timeout_ms=4000", "kafka.options.transaction_timeout_ms=6000"]
+
+
+def spelled(option, client):
+    return option.replace("_", ".") if client == "confluent" else option
 
 
 def wait_for(condition, seconds=120):
@@ -91,9 +99,11 @@ class WorkerProcess:
 
 
 class Deployment:
-    def __init__(self, address, folder, task="regression", partitions=1, label_partitions=None):
+    def __init__(
+        self, address, folder, task="regression", partitions=1, label_partitions=None, client=CLIENT
+    ):
         self.address, self.folder, self.group = address, folder, f"test-{uuid.uuid4().hex[:8]}"
-        self.workers = []
+        self.client, self.workers = client, []
         counts = dict.fromkeys(["events", "regions", "outcomes"], partitions)
         counts["labels"] = label_partitions or partitions
         topics = {self.topic(role): {"num_partitions": count} for role, count in counts.items()}
@@ -108,6 +118,7 @@ class Deployment:
             output.topic = "{self.topic("regions")}"
             output.outcomes = "{self.topic("outcomes")}"
             kafka.bootstrap_servers = "{address}"
+            kafka.client = "{client}"
             kafka.group_id = "{self.group}"
             metrics.address = "127.0.0.1:0"
         """)
@@ -137,6 +148,9 @@ class Deployment:
         return KafkaAdminClient(bootstrap_servers=self.address)
 
     def start(self, *settings, arguments=(), **options):
+        """Client options are given in kafka-python's spelling, whichever client runs."""
+        chosen = dict(setting.split("=", 1) for setting in settings).get("kafka.client", self.client)
+        settings = [re.sub(r"^kafka\.options\.\w+", lambda key: spelled(key[0], chosen), s) for s in settings]
         overrides = [word for setting in settings for word in ("--set", setting)]
         log = self.folder / f"{self.group}-worker-{len(self.workers)}.log"
         self.workers.append(WorkerProcess([self.config, *overrides, *arguments], log, **options))

@@ -38,25 +38,36 @@ FREEZE_BEFORE_COMMIT = _after(
     _signal("SIGSTOP"),
 )
 KILL_BEFORE_COMMIT = f"""
-import os, signal, kafka
-def planted(self):
+import os, signal, confluent_kafka, kafka
+def planted(self, *_):
     {_signal("SIGKILL")}
 kafka.KafkaProducer.commit_transaction = planted
+confluent_kafka.Producer = type("Planted", (confluent_kafka.Producer,), dict(commit_transaction=planted))
 """
 
 # Guards switched off.
 NO_FENCING = """
-import kafka
+import confluent_kafka, kafka
 send = kafka.KafkaProducer.send_offsets_to_transaction
 def planted(self, offsets, fence):
     send(self, offsets, fence.group_id)
 kafka.KafkaProducer.send_offsets_to_transaction = planted
+
+class Unfenced(confluent_kafka.Consumer):
+    def __init__(self, options):
+        super().__init__(options)
+        self.before_joining = super().consumer_group_metadata()
+    def consumer_group_metadata(self):
+        return self.before_joining
+confluent_kafka.Consumer = Unfenced
 """
 READS_ABORTED_STATE = """
-from stream_cp.kafka import clients
-connect = clients.connect
-def planted(client, settings, **tuning):
-    return connect(client, settings, **tuning | {"isolation_level": "read_uncommitted"})
-clients.connect = planted
-clients.Admin.stable_ends = clients.Admin.high_watermarks
+from stream_cp.kafka.clients import confluent, kafka_python
+connect = kafka_python.reading.connect
+kafka_python.reading.connect = lambda client, settings, **tuning: connect(
+    client, settings, **tuning | {"isolation_level": "read_uncommitted"}
+)
+confluent.reading._FETCHING["isolation.level"] = "read_uncommitted"
+for client in (confluent, kafka_python):
+    client.Admin.stable_ends = client.Admin.high_watermarks
 """

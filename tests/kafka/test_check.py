@@ -4,6 +4,7 @@ import json
 
 from tests.command import stream_cp
 from tests.kafka.broker import free_port
+from tests.kafka.conftest import on_both_clients
 from tests.kafka.deployment import labelled, wait_for
 
 
@@ -11,6 +12,7 @@ def check(deployment, *arguments, status=0):
     return " ".join(stream_cp("check", deployment.config, *arguments, status=status).stdout.split())
 
 
+@on_both_clients
 def test_it_reads_the_newest_records_and_leaves_no_trace(deploy):
     deployment = deploy(partitions=2)
     deployment.send([("events", b"old and bad"), *labelled(range(500))])
@@ -35,14 +37,12 @@ def test_it_fails_on_keys_that_disagree_and_on_a_missing_topic(deploy):
     assert f"No such topic: {deployment.topic('absent')}" in said
 
 
-def test_it_names_a_broker_that_does_not_answer(deploy):
+@on_both_clients
+def test_it_names_a_broker_that_does_not_answer(deploy, client):
     nowhere = f"127.0.0.1:{free_port()}"
-    settings = [
-        "--set",
-        f"kafka.bootstrap_servers={nowhere}",
-        "--set",
-        "kafka.options.bootstrap_timeout_ms=300",
-    ]
+    settings = ["--set", f"kafka.bootstrap_servers={nowhere}"]
+    if client == "kafka-python":
+        settings += ["--set", "kafka.options.bootstrap_timeout_ms=300"]
     assert f"cannot reach {nowhere}" in stream_cp("check", deploy().config, *settings, status=1).stderr
 
 

@@ -99,7 +99,7 @@ def test_the_example_feeds_kafka_and_reads_the_regions_back(deploy):
     with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as example:
         try:
             assert "Sent 2,000 orders" in example.stdout.readline()
-            deployment.start("metrics.address=127.0.0.1:0")
+            deployment.start("metrics.address=127.0.0.1:0", f"kafka.client={deployment.client}")
             counts = re.search(r"([\d,]+) of ([\d,]+) intervals", example.communicate(timeout=120)[0])
         finally:
             example.kill()

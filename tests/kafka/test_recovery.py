@@ -9,7 +9,8 @@ from tests.command import write_json_lines
 from tests.kafka import checker, faults
 from tests.kafka.broker import Broker
 from tests.kafka.chaos import Campaign, traffic
-from tests.kafka.deployment import QUICK_FAILOVER, Deployment, labelled, wait_for
+from tests.kafka.conftest import on_both_clients
+from tests.kafka.deployment import CLIENTS, QUICK_FAILOVER, Deployment, labelled, wait_for
 
 
 @pytest.fixture
@@ -25,6 +26,7 @@ def test_a_short_fault_campaign(own_broker, tmp_path):
         assert len(campaign.struck) == 10
 
 
+@on_both_clients
 @pytest.mark.parametrize(
     ("guard_off", "fault"),
     [
@@ -64,6 +66,21 @@ def test_state_follows_its_partition_and_a_task_that_stays_is_not_read_again(dep
     with deployment.admin() as admin:  # it has left: nobody waits for its session to time out
         assert len(admin.describe_groups([deployment.group])[deployment.group]["members"]) == 1
     wait_for(lambda: len(first.partitions()) == 4)
+    assert checker.problems(deployment) == []
+
+
+@pytest.mark.parametrize("clients", [CLIENTS, CLIENTS[::-1]], ids=" then ".join)
+def test_a_group_goes_on_under_the_other_client(deploy, clients):
+    """Stopped with predictions waiting, so their labels must find them by the same hash."""
+    deployment, records = deploy(partitions=2), list(traffic(4_000))
+    for client, half in zip(clients, (records[:3_000], records[3_000:]), strict=True):
+        deployment.send(half)
+        worker = deployment.start(
+            f"kafka.client={client}", "kafka.repartition=true", prelude=faults.SMALL_CHANGELOG
+        )
+        wait_for(deployment.caught_up)
+        assert worker.metric("interruptions_total") == 0
+        worker.stop()
     assert checker.problems(deployment) == []
 
 

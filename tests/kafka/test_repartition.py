@@ -2,6 +2,7 @@ import json
 import time
 from itertools import count, islice
 
+import confluent_kafka
 import pytest
 from kafka import OffsetSpec
 
@@ -21,6 +22,25 @@ def test_labels_that_land_elsewhere_are_logged_with_the_remedy(deploy):
     deployment.send(labelled(range(500)), key=keyed_apart)
     worker = deployment.start()
     wait_for(lambda: "set kafka.repartition = true" in worker.log)
+
+
+@pytest.mark.parametrize("client", ["confluent"])
+def test_librdkafka_sends_the_same_key_elsewhere_and_repartition_cures_that(deploy):
+    deployment, records = deploy(partitions=4), list(labelled(range(400)))
+    deployment.send(records[0::2])
+    producer = confluent_kafka.Producer({"bootstrap.servers": deployment.address})
+    for role, label in records[1::2]:
+        producer.produce(deployment.topic(role), json.dumps(label), str(label["id"]))
+    assert producer.flush(30) == 0
+    events, labels = (
+        {m.key: m.partition for m in deployment.messages(role)} for role in ("events", "labels")
+    )
+    assert events.keys() == labels.keys()
+    assert sum(events[key] != labels[key] for key in events) > 250  # three in four, by chance
+
+    deployment.start(ON).wait_for("labels_total", 400, result="joined")
+    outcomes = deployment.messages("outcomes")
+    assert {str(json.loads(m.value)["id"]).encode(): m.partition for m in outcomes} == events
 
 
 def test_differently_keyed_topics_join_exactly_once_through_a_kill(deploy):

@@ -6,7 +6,7 @@ import subprocess
 import pytest
 
 from tests.kafka.broker import Broker
-from tests.kafka.conftest import need
+from tests.kafka.conftest import need, on_both_clients
 from tests.kafka.deployment import Deployment, labelled
 
 PASSWORD = "c0rrect-horse"
@@ -45,7 +45,7 @@ def secure(java, tmp_path_factory):
 
 
 @pytest.fixture
-def start(secure, tmp_path):
+def start(secure, tmp_path, client):
     def start(protocol, password=PASSWORD, trust=True, **settings):
         settings |= {"security_protocol": protocol, "bootstrap_servers": secure.addresses[protocol]}
         if "SASL" in protocol:
@@ -58,11 +58,12 @@ def start(secure, tmp_path):
         overrides = [f"kafka.{name}={value}" for name, value in settings.items()]
         return deployment.start(*overrides, environment=os.environ | {"SECRET": password})
 
-    with Deployment(secure.address, tmp_path) as deployment:
+    with Deployment(secure.address, tmp_path, client=client) as deployment:
         deployment.send(labelled(range(5)))
         yield start
 
 
+@on_both_clients
 @pytest.mark.parametrize(
     ("protocol", "mechanism"),
     [
@@ -80,6 +81,7 @@ def test_a_worker_signs_in_and_keeps_its_secret(start, protocol, mechanism):
     assert PASSWORD not in "".join([worker.log, *pages])
 
 
+@on_both_clients
 @pytest.mark.parametrize("mechanism", ["PLAIN", "SCRAM-SHA-512"])
 def test_a_wrong_password_is_named_but_not_shown(start, mechanism):
     worker = start("SASL_SSL", "wr0ng-horse", sasl_mechanism=mechanism)
@@ -93,5 +95,6 @@ def test_a_wrong_key_password_is_named_but_not_shown(start):
     assert "horse" not in worker.log
 
 
+@on_both_clients
 def test_an_untrusted_broker_is_refused(start):
     assert "certificate verify failed" in start("SASL_SSL", trust=False).failure()

@@ -1,11 +1,15 @@
 """What a worker refuses to start on, and the remedy that it names."""
 
+import re
+
 import pytest
 from kafka import TopicPartition
 
 from tests.command import stream_cp
 from tests.kafka.broker import free_port
 from tests.kafka.deployment import labelled, wait_for
+
+CONFLUENT = ["output.topic=out", "kafka.client=confluent"]
 
 
 def served(deployment, *settings):
@@ -30,6 +34,9 @@ def grow(deployment, *roles):
         (["output.topic=out", "kafka.options.acks=1"], "exactly-once depends on it"),
         (["output.topic=out", "kafka.options.lingerms=1"], "not an option"),
         (["output.topic=out", "kafka.options.linger_ms=soon"], "kafka.options.linger_ms: Expected `int`"),
+        ([*CONFLUENT, "kafka.options.isolation.level=read_uncommitted"], "exactly-once depends on it"),
+        ([*CONFLUENT, "kafka.options.linger_ms=1"], "linger_ms is not an option of librdkafka"),
+        ([*CONFLUENT, "kafka.security_protocol=SSL", "kafka.ca_file=absent"], "cannot load kafka.ca_file"),
         (
             ["output.topic=out", "kafka.security_protocol=SSL", "kafka.ca_file=absent"],
             "cannot load kafka.ca_file",
@@ -97,12 +104,14 @@ def test_a_lost_changelog(deploy):
     assert "has lost state" in deployment.start().failure()
 
 
-def test_a_refused_region_commits_nothing(deploy):
+def test_a_refused_region_commits_nothing(deploy, client):
     deployment = deploy()
     deployment.set_configs("regions", {"cleanup.policy": "compact"})
     deployment.send(labelled(range(1)), key=lambda *_: None)
-    assert (
-        f"InvalidRecordError: writing to topic {deployment.topic('regions')}" in deployment.start().failure()
-    )
+    cause = {
+        "kafka-python": "InvalidRecordError: writing to topic ",
+        "confluent": "INVALID_RECORD while committing: .*",
+    }
+    assert re.search(cause[client] + deployment.topic("regions"), deployment.start().failure())
     assert deployment.messages("changelog") == []
     assert not deployment.caught_up()

@@ -2,11 +2,8 @@
 
 import logging
 import re
-import ssl
 from collections.abc import Callable, Iterator
-from concurrent.futures import Future
 from contextlib import contextmanager
-from threading import Thread
 from typing import Any, TypeVar
 
 import kafka
@@ -16,6 +13,9 @@ from kafka.net.compat import KafkaNetClient
 
 from stream_cp.config.schema import Kafka
 from stream_cp.errors import RunError, UsageError
+from stream_cp.kafka.clients.deadline import within
+from stream_cp.kafka.clients.interface import MISMATCH
+from stream_cp.kafka.clients.tls import load_certificates
 from stream_cp.kafka.wire import Interrupted, Unreachable
 
 T = TypeVar("T")
@@ -125,7 +125,7 @@ def translated() -> Iterator[None]:
     try:
         yield
     except errors.InconsistentGroupProtocolError:
-        raise Interrupted("other members of the group read other topics: stop them first") from None
+        raise Interrupted(MISMATCH) from None
     except errors.KafkaError as raised:
         # After one send fails, later calls raise a general error with that failure as an argument.
         error = next((cause for cause in raised.args if isinstance(cause, errors.KafkaError)), raised)
@@ -135,22 +135,9 @@ def translated() -> Iterator[None]:
         raise (Unreachable if passing else Interrupted)(str(error)) from None
 
 
-def within(seconds: float, what: str, call: Callable[[], T]) -> T:
-    """A deadline for calls that have none, such as a commit. The client is of no use after missing it."""
-    result: Future[T] = Future()
-
-    def run() -> None:
-        try:
-            with translated():
-                result.set_result(call())
-        except Exception as error:
-            result.set_exception(error)
-
-    Thread(target=run, daemon=True).start()
-    try:
-        return result.result(seconds)
-    except TimeoutError:
-        raise Unreachable(f"no answer within {seconds:g} s while {what}") from None
+def call(seconds: float, what: str, function: Callable[[], T]) -> T:
+    with translated():
+        return within(seconds, what, function)
 
 
 def _security(settings: Kafka) -> dict[str, Any]:
@@ -160,13 +147,6 @@ def _security(settings: Kafka) -> dict[str, Any]:
         options["sasl_plain_username"] = settings.username
         options["sasl_plain_password"] = settings.password
     if "SSL" in settings.security_protocol:
-        key = "ca_file"
-        try:
-            context = options["ssl_context"] = ssl.create_default_context(cafile=settings.ca_file)
-            context.check_hostname = check_options(settings).get("ssl_check_hostname", True)
-            if settings.cert_file:
-                key = "cert_file, key_file and key_password"
-                context.load_cert_chain(settings.cert_file, settings.key_file, settings.key_password or "")
-        except OSError as error:
-            raise UsageError(f"cannot load kafka.{key}: {error.strerror}") from None
+        context = options["ssl_context"] = load_certificates(settings)
+        context.check_hostname = check_options(settings).get("ssl_check_hostname", True)
     return options

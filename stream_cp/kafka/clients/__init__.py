@@ -1,0 +1,21 @@
+"""The two Kafka clients, each with a guard for every one of its traps, behind one narrow interface."""
+
+from stream_cp.config.schema import Kafka
+from stream_cp.errors import UsageError
+from stream_cp.kafka.clients.interface import Client
+
+
+def choose(settings: Kafka) -> Client:
+    """The client that `kafka.client` names, once it has accepted `kafka.options`."""
+    if settings.client == "confluent":
+        try:
+            from stream_cp.kafka.clients.confluent import CLIENT
+        except ModuleNotFoundError:
+            raise UsageError(
+                "kafka.client is confluent, which is not installed:"
+                " run `pip install '.[confluent]'` in stream-cp's folder"
+            ) from None
+    else:
+        from stream_cp.kafka.clients.kafka_python import CLIENT
+    CLIENT.options(settings)
+    return CLIENT

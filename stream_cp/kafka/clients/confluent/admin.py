@@ -1,0 +1,125 @@
+"""Topics, offsets and the group."""
+
+import re
+import time
+from collections.abc import Collection, Mapping
+from concurrent.futures import Future
+from typing import Any
+
+import confluent_kafka.admin
+from confluent_kafka import (
+    ConsumerGroupState,
+    ConsumerGroupTopicPartitions,
+    IsolationLevel,
+    KafkaError,
+    KafkaException,
+    TopicCollection,
+    TopicPartition,
+)
+
+from stream_cp.config.schema import Kafka
+from stream_cp.errors import RunError
+from stream_cp.kafka.clients import interface
+from stream_cp.kafka.clients.confluent.connecting import connect, translated
+from stream_cp.kafka.clients.interface import ADMIN_SECONDS
+from stream_cp.kafka.wire import Partition, Unreachable
+
+_api: Any = confluent_kafka.admin  # its annotations are incomplete, and differ between releases
+_REFUSED = re.compile("certificate verify failed|Authentication failed|Unsupported SASL mechanism")
+
+
+class Admin(interface.Admin):
+    def __init__(self, settings: Kafka) -> None:
+        # A call reports any failure to connect as a timeout. Only this callback gets the cause.
+        causes: list[str] = []
+
+        def note(error: Any) -> None:
+            if error.code() != KafkaError._ALL_BROKERS_DOWN:
+                causes.append(error.str())
+
+        self._admin: Any = connect(_api.AdminClient, settings, {"error_cb": note})
+        greeting = self._admin.describe_cluster(request_timeout=ADMIN_SECONDS)
+        while not greeting.done():
+            self._admin.poll(0.01)
+            if refusal := next(filter(_REFUSED.search, causes), None):
+                self.close()
+                raise RunError(f"cannot sign in to {settings.bootstrap_servers}: {refusal}")
+        if failure := greeting.exception():
+            self.close()
+            cause = causes[0] if causes else failure.args[0].str()
+            raise Unreachable(f"cannot reach {settings.bootstrap_servers}: {cause}")
+
+    def partition_counts(self, topics: Collection[str]) -> dict[str, int]:
+        asked = self._admin.describe_topics(TopicCollection(list(topics)), request_timeout=ADMIN_SECONDS)
+        return {
+            topic: len(found.partitions)
+            for topic, future in asked.items()
+            if (found := self._answer(future, f"describing {topic}", KafkaError.UNKNOWN_TOPIC_OR_PART))
+        }
+
+    def create(self, topic: str, partitions: int, configs: Mapping[str, str]) -> None:
+        deadline = time.monotonic() + 3 * ADMIN_SECONDS
+        asked = self._admin.create_topics([_api.NewTopic(topic, partitions, config=dict(configs))])
+        self._answer(asked[topic], f"creating {topic}", KafkaError.TOPIC_ALREADY_EXISTS)
+        while not self.partition_counts([topic]):
+            if time.monotonic() > deadline:
+                raise Unreachable(f"topic {topic} was created, but has not appeared")
+            time.sleep(0.05)
+
+    def configs(self, topic: str) -> dict[str, str]:
+        (future,) = self._admin.describe_configs([_api.ConfigResource("topic", topic)]).values()
+        entries = self._answer(future, f"describing {topic}", KafkaError.TOPIC_AUTHORIZATION_FAILED)
+        return {name: entry.value for name, entry in (entries or {}).items()}
+
+    def first_offsets(self, partitions: Collection[Partition]) -> dict[Partition, int]:
+        return self._offsets(partitions, _api.OffsetSpec.earliest(), IsolationLevel.READ_UNCOMMITTED)
+
+    def stable_ends(self, partitions: Collection[Partition]) -> dict[Partition, int]:
+        return self._offsets(partitions, _api.OffsetSpec.latest(), IsolationLevel.READ_COMMITTED)
+
+    def high_watermarks(self, partitions: Collection[Partition]) -> dict[Partition, int]:
+        return self._offsets(partitions, _api.OffsetSpec.latest(), IsolationLevel.READ_UNCOMMITTED)
+
+    def group_offsets(self, group: str) -> dict[Partition, int]:
+        asked = self._admin.list_consumer_group_offsets([ConsumerGroupTopicPartitions(group)])
+        found = self._answer(asked[group], "listing the group").topic_partitions
+        return {Partition(at.topic, at.partition): at.offset for at in found if at.offset >= 0}
+
+    def settled_members(self, group: str) -> dict[str, set[str]]:
+        """The topics that each member was given, by its id. Empty during a rebalance."""
+        asked = self._admin.describe_consumer_groups([group])
+        found = self._answer(asked[group], "describing the group", KafkaError.GROUP_ID_NOT_FOUND)
+        if not found or found.state != ConsumerGroupState.STABLE:
+            return {}
+        return {one.member_id: {at.topic for at in one.assignment.topic_partitions} for one in found.members}
+
+    def trim(self, before: Mapping[Partition, int]) -> None:
+        asked = self._admin.delete_records([TopicPartition(*at, offset) for at, offset in before.items()])
+        for future in asked.values():
+            self._answer(future, "trimming")
+
+    def close(self) -> None:
+        del self._admin  # which ends its threads and connections
+
+    def _offsets(self, partitions: Collection[Partition], which: Any, isolation: Any) -> dict[Partition, int]:
+        asked = self._admin.list_offsets(
+            {TopicPartition(*partition): which for partition in partitions},
+            isolation_level=isolation,
+            request_timeout=ADMIN_SECONDS,
+        )
+        return {
+            Partition(at.topic, at.partition): self._answer(future, "listing offsets").offset
+            for at, future in asked.items()
+        }
+
+    def _answer(self, future: Future[Any], what: str, harmless: int | None = None) -> Any:
+        """None for the harmless error."""
+        with translated(what):
+            try:
+                return future.result(ADMIN_SECONDS)
+            except KafkaException as raised:
+                if raised.args[0].code() != harmless:
+                    raise
+                return None
+            finally:
+                self._admin.poll(0)

@@ -1,0 +1,144 @@
+"""Configuring librdkafka's clients, and turning what they raise into this package's errors."""
+
+import logging
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from typing import Any, TypeVar
+
+import confluent_kafka
+from confluent_kafka import KafkaError, KafkaException
+
+from stream_cp.config.schema import Kafka
+from stream_cp.errors import RunError, UsageError
+from stream_cp.kafka.clients.interface import MISMATCH
+from stream_cp.kafka.clients.tls import load_certificates
+from stream_cp.kafka.wire import Interrupted, Unreachable
+
+T = TypeVar("T")
+
+# Exactly-once rests on these, so `kafka.options` may not change them. Some are others' aliases.
+_RESERVED = {
+    *("group.id", "group.protocol", "group.protocol.type", "partition.assignment.strategy"),
+    *("enable.auto.commit", "auto.commit.enable", "auto.offset.reset", "enable.partition.eof"),
+    *("isolation.level", "allow.auto.create.topics", "transactional.id", "enable.idempotence"),
+    *("acks", "request.required.acks", "delivery.report.only.error", "default.topic.config"),
+}
+_LAST = "the.last.option"
+_HOPELESS = {
+    KafkaError.TOPIC_AUTHORIZATION_FAILED,
+    KafkaError.GROUP_AUTHORIZATION_FAILED,
+    KafkaError.CLUSTER_AUTHORIZATION_FAILED,
+    KafkaError.TRANSACTIONAL_ID_AUTHORIZATION_FAILED,
+    KafkaError.UNSUPPORTED_COMPRESSION_TYPE,
+    KafkaError.UNSUPPORTED_VERSION,
+    KafkaError._UNSUPPORTED_FEATURE,
+    KafkaError.MSG_SIZE_TOO_LARGE,
+    KafkaError.RECORD_LIST_TOO_LARGE,
+    KafkaError.INVALID_RECORD,
+    KafkaError.INVALID_SESSION_TIMEOUT,
+    KafkaError.INVALID_TRANSACTION_TIMEOUT,
+    KafkaError.INVALID_REPLICATION_FACTOR,
+    KafkaError.POLICY_VIOLATION,
+    KafkaError.FENCED_INSTANCE_ID,
+}
+# Only the transactional calls mark an error as retriable.
+_PASSING = {
+    KafkaError._TIMED_OUT,
+    KafkaError._TIMED_OUT_QUEUE,
+    KafkaError._MSG_TIMED_OUT,
+    KafkaError._TRANSPORT,
+    KafkaError._RESOLVE,
+    KafkaError._ALL_BROKERS_DOWN,
+    KafkaError._DESTROY_BROKER,
+    KafkaError._WAIT_COORD,
+    KafkaError.REQUEST_TIMED_OUT,
+    KafkaError.UNKNOWN_TOPIC_OR_PART,
+    KafkaError.LEADER_NOT_AVAILABLE,
+    KafkaError.NOT_LEADER_FOR_PARTITION,
+    KafkaError.OFFSET_NOT_AVAILABLE,
+    KafkaError.NOT_ENOUGH_REPLICAS,
+    KafkaError.NOT_ENOUGH_REPLICAS_AFTER_APPEND,
+    KafkaError.NOT_CONTROLLER,
+    KafkaError.NOT_COORDINATOR,
+    KafkaError.COORDINATOR_NOT_AVAILABLE,
+    KafkaError.COORDINATOR_LOAD_IN_PROGRESS,
+    KafkaError.UNSTABLE_OFFSET_COMMIT,
+}
+
+log = logging.getLogger("stream_cp.librdkafka")
+log.addHandler(logging.NullHandler())
+# Every client gets all of `kafka.options`, and would warn of those that are meant for another.
+log.addFilter(lambda record: "CONFWARN" not in record.getMessage())
+
+
+def check_options(settings: Kafka) -> dict[str, Any]:
+    for name, value in settings.options.items():
+        if name.removeprefix("topic.") in _RESERVED:
+            raise UsageError(f"kafka.options.{name} cannot be changed: exactly-once depends on it")
+        if not isinstance(value, (str, int, float)):
+            raise UsageError(f"kafka.options.{name} must be text, a number, true or false")
+        if name in ("logger", "on_delivery") or name.endswith("_cb"):
+            raise UsageError(f"kafka.options.{name} is not an option of librdkafka")
+        try:
+            # Options are set in order, so one that does not exist ends the trial before a client is made.
+            confluent_kafka.Producer({name: value, _LAST: ""})
+        except KafkaException as raised:
+            problem = raised.args[0].str()
+            if problem.startswith("No such") and _LAST not in problem:
+                raise UsageError(f"kafka.options.{name} is not an option of librdkafka") from None
+            if _LAST not in problem:
+                raise UsageError(f"kafka.options.{name}: {problem.strip()}") from None
+    return settings.options
+
+
+def connect(client: Callable[[dict[str, Any]], T], settings: Kafka, tuning: Mapping[str, Any]) -> T:
+    """One of confluent-kafka's three clients. It connects in the background, and logs when it is polled."""
+    options = {
+        "bootstrap.servers": settings.bootstrap_servers,
+        "client.id": "stream-cp",
+        "reconnect.backoff.max.ms": 1_000,
+        "topic.metadata.refresh.interval.ms": 30_000,
+        # A transaction often has to be retried because the one before is still being ended.
+        "retry.backoff.ms": 10,
+        "allow.auto.create.topics": False,
+        "enable.metrics.push": False,
+        "logger": log,
+        **_security(settings),
+        **tuning,
+        **settings.options,
+    }
+    try:
+        return client({name: value for name, value in options.items() if value is not None})
+    except KafkaException as raised:
+        raise UsageError(f"the Kafka client refuses the [kafka] settings: {raised.args[0].str()}") from None
+
+
+@contextmanager
+def translated(what: str) -> Iterator[None]:
+    try:
+        yield
+    except TimeoutError:
+        raise Unreachable(f"no answer while {what}") from None
+    except KafkaException as raised:
+        error = raised.args[0]
+        code, text = error.code(), f"{error.name().lstrip('_')} while {what}: {error.str()}"
+        if code == KafkaError.INCONSISTENT_GROUP_PROTOCOL:
+            raise Interrupted(MISMATCH) from None
+        if code in _HOPELESS:
+            raise RunError(f"Kafka refuses: {text}") from None
+        raise (Unreachable if error.retriable() or code in _PASSING else Interrupted)(text) from None
+
+
+def _security(settings: Kafka) -> dict[str, Any]:
+    options: dict[str, Any] = {"security.protocol": settings.security_protocol}
+    if "SASL" in settings.security_protocol:
+        options["sasl.mechanism"] = settings.sasl_mechanism
+        options["sasl.username"] = settings.username
+        options["sasl.password"] = settings.password
+    if "SSL" in settings.security_protocol:
+        load_certificates(settings)  # names the key at fault, where librdkafka would prompt for a password
+        options["ssl.ca.location"] = settings.ca_file
+        options["ssl.certificate.location"] = settings.cert_file
+        options["ssl.key.location"] = settings.cert_file and (settings.key_file or settings.cert_file)
+        options["ssl.key.password"] = settings.key_password
+    return options

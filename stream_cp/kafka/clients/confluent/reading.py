@@ -1,0 +1,198 @@
+"""Reading, alone or in the group."""
+
+from collections import defaultdict
+from collections.abc import Collection, Mapping, Sequence
+from contextlib import ExitStack, closing, suppress
+from typing import Any
+
+import confluent_kafka
+from confluent_kafka import KafkaError, KafkaException, TopicPartition
+from msgspec import Struct
+
+from stream_cp.config.schema import Kafka
+from stream_cp.kafka.clients import interface
+from stream_cp.kafka.clients.confluent.admin import Admin
+from stream_cp.kafka.clients.confluent.connecting import connect, translated
+from stream_cp.kafka.clients.deadline import within
+from stream_cp.kafka.clients.interface import MISMATCH, SESSION_SECONDS, TRANSACTION_SECONDS
+from stream_cp.kafka.wire import Committed, Headers, Interrupted, Membership, Partition, Received
+
+RECORDS_A_POLL = 50_000
+
+_FETCHING = {
+    "auto.offset.reset": "error",
+    "check.crcs": True,
+    # The end of a partition says how far transaction markers and aborted records reach.
+    "enable.partition.eof": True,
+    # One fetch at a time goes to a broker, so a long wait on an idle partition starves a busy one.
+    "fetch.wait.max.ms": 50,
+    # A pause throws away what was fetched ahead, so fetch little ahead, and again as soon as that is taken.
+    "queued.min.messages": 10_000,
+    "fetch.queue.backoff.ms": 5,
+}
+
+
+class Record(Struct, gc=False):
+    topic: str
+    partition: int
+    offset: int
+    timestamp: int
+    key: bytes | None
+    value: bytes | None
+    headers: Headers
+
+
+class Reader(interface.Reader):
+    """A paused partition is not assigned at all, and the positions are kept here.
+
+    librdkafka's own pause can lose the offset that it was given, and its resume takes up to a second.
+    """
+
+    def __init__(self, settings: Kafka) -> None:
+        self._consumer = _consumer(settings, _FETCHING)
+        self._positions: dict[Partition, int] = {}
+        self._fetching: set[Partition] = set()
+
+    def assign(self, offsets: Mapping[Partition, int]) -> None:
+        for partition in self._positions:
+            self.set_paused(partition, True)
+        self._positions = dict(offsets)
+        for partition in offsets:
+            self.set_paused(partition, False)
+
+    def seek(self, partition: Partition, offset: int) -> None:
+        paused = partition not in self._fetching
+        self.set_paused(partition, True)
+        self._positions[partition] = offset
+        self.set_paused(partition, paused)
+
+    def set_paused(self, partition: Partition, paused: bool) -> None:
+        if paused == (partition in self._fetching):
+            change = self._consumer.incremental_unassign if paused else self._consumer.incremental_assign
+            with translated(f"reading {partition}"):
+                change([TopicPartition(*partition, self._positions[partition])])
+            self._fetching ^= {partition}
+
+    def poll(self, seconds: float) -> Mapping[Partition, Sequence[Received]]:
+        with translated("reading"):
+            # `consume` waits until it has all that it was asked for, so only the first is waited for.
+            messages = self._consumer.consume(1, seconds) + self._consumer.consume(RECORDS_A_POLL, 0)
+            fetched = self._sort(messages)
+        for partition, records in fetched.items():
+            self._advance(partition, records[-1].offset + 1)
+        return fetched
+
+    def position(self, partition: Partition) -> int:
+        return self._positions[partition]
+
+    def close(self) -> None:
+        _close(self._consumer)
+
+    def _sort(self, messages: list[Any]) -> dict[Partition, list[Record]]:
+        fetched: dict[tuple[str, int], list[Record]] = defaultdict(list)
+        for message in messages:
+            topic, number, offset = message.topic(), message.partition(), message.offset()
+            if (error := message.error()) is not None:
+                if error.code() != KafkaError._PARTITION_EOF:
+                    raise KafkaException(error)
+                self._advance(Partition(topic, number), offset)
+                continue
+            time, key, value = message.timestamp()[1], message.key(), message.value()
+            try:
+                record = Record(topic, number, offset, time, key, value, message.headers() or ())
+            except (UnicodeDecodeError, SystemError):  # `headers` can leave its error to the next call
+                place = f"{Partition(topic, number)}, offset {offset}"
+                raise Interrupted(f"the name of a header is not UTF-8 at {place}") from None
+            fetched[topic, number].append(record)
+        return {Partition(*at): records for at, records in fetched.items()}
+
+    def _advance(self, partition: Partition, offset: int) -> None:
+        self._positions[partition] = max(self._positions[partition], offset)
+
+
+class Member(Reader, interface.Member):
+    """A second consumer holds the place in the group and fetches nothing, so the reader can pause its way.
+
+    librdkafka's assignors cannot be named after their topics, as kafka-python's is. So a member asks the
+    broker what the group reads: before it joins, to leave the others undisturbed, and at each assignment, in
+    case two joined at once.
+    """
+
+    def __init__(self, settings: Kafka, topics: Collection[str]) -> None:
+        self.membership: Membership | None = None
+        self._group_id, self._topics = settings.group_id, set(topics)
+        self._offer: tuple[Membership, str | None] | None = None
+        self._subscribed = False
+        with ExitStack() as stack:
+            self._admin = stack.enter_context(closing(Admin(settings)))
+            super().__init__(settings)
+            stack.callback(super().close)
+            self._group = _consumer(
+                settings,
+                {
+                    "group.protocol": "classic",
+                    "partition.assignment.strategy": "range",
+                    "session.timeout.ms": SESSION_SECONDS * 1000,
+                    "heartbeat.interval.ms": 500,
+                },
+            )
+            stack.callback(_close, self._group)
+            self._opened = stack.pop_all()
+
+    def poll(self, seconds: float) -> Mapping[Partition, Sequence[Received]]:
+        before = self.membership
+        fetched = super().poll(seconds) if before else {}
+        with translated("taking part in the group"):
+            if not self._subscribed:
+                self._settled_members()
+                self._group.subscribe(list(self._topics), on_assign=self._assigned, on_revoke=self._revoked)
+                self._subscribed = True
+            # A callback does not end the wait, so it is kept short.
+            if (event := self._group.poll(0 if before else min(seconds, 0.05))) is not None:
+                raise KafkaException(event.error())
+        if self._offer:
+            (membership, id), self._offer = self._offer, None
+            # One that lost its place before it was polled has a blank fence, which brokers do not check.
+            # Whatever is refused here, a rebalance is under way, and brings another offer.
+            if id in self._settled_members():
+                self.membership = membership
+        if self.membership is before:
+            return fetched
+        self.assign({})
+        return {}
+
+    def committed(self, partition: Partition) -> Committed | None:
+        with translated("reading offsets"):
+            (found,) = self._group.committed([TopicPartition(*partition)], 3 * TRANSACTION_SECONDS)
+            if found.error:
+                raise KafkaException(found.error)
+        return Committed(found.offset, found.metadata or "") if found.offset >= 0 else None
+
+    def close(self) -> None:
+        self._opened.close()
+
+    def _settled_members(self) -> Collection[str]:
+        members = self._admin.settled_members(self._group_id)
+        if members and set().union(*members.values()) != self._topics:
+            raise Interrupted(MISMATCH)
+        return members
+
+    def _assigned(self, group: Any, assigned: list[TopicPartition]) -> None:
+        partitions = {Partition(at.topic, at.partition) for at in assigned}
+        self._offer = Membership(partitions, group.consumer_group_metadata()), group.memberid()
+        self.membership = None
+        group.assign([])
+
+    def _revoked(self, *_: object) -> None:
+        self.membership = self._offer = None
+
+
+def _consumer(settings: Kafka, tuning: Mapping[str, Any]) -> Any:
+    """It needs a group's name even where it joins none."""
+    always = {"group.id": settings.group_id, "enable.auto.commit": False, "isolation.level": "read_committed"}
+    return connect(confluent_kafka.Consumer, settings, {**always, **tuning})
+
+
+def _close(consumer: Any) -> None:
+    with suppress(Interrupted, KafkaException):
+        within(2, "leaving", consumer.close)

@@ -1,0 +1,85 @@
+"""Writing transactions."""
+
+import time
+from collections.abc import Sequence
+from contextlib import suppress
+from functools import partial
+from typing import Any
+from uuid import uuid4
+
+import confluent_kafka
+from confluent_kafka import KafkaException, TopicPartition
+
+from stream_cp.config.schema import Kafka
+from stream_cp.errors import RunError
+from stream_cp.kafka.clients import interface
+from stream_cp.kafka.clients.confluent.connecting import connect, translated
+from stream_cp.kafka.clients.interface import MAX_REQUEST_BYTES, TRANSACTION_SECONDS
+from stream_cp.kafka.wire import Batch, Membership, offsets_of
+
+
+class Writer(interface.Writer):
+    """No send is checked: librdkafka refuses to commit a transaction in which one has failed."""
+
+    def __init__(self, settings: Kafka, batch_bytes: int) -> None:
+        tuning = {
+            "transactional.id": f"{settings.group_id}-{uuid4()}",
+            "transaction.timeout.ms": TRANSACTION_SECONDS * 1000,
+            "batch.size": batch_bytes,
+            "linger.ms": 50,
+            "message.max.bytes": MAX_REQUEST_BYTES,
+            "queue.buffering.max.messages": 0,  # no limit: a transaction has its own
+        }
+        self._producer: Any = connect(confluent_kafka.Producer, settings, tuning)
+        self._open = False
+
+    def start(self) -> None:
+        with translated("starting transactions"):
+            self._producer.init_transactions(TRANSACTION_SECONDS)
+
+    def commit(self, batches: Sequence[Batch], membership: Membership) -> list[list[int]]:
+        offsets = [TopicPartition(*at, *to) for at, to in offsets_of(batches).items()]
+        deadline = time.monotonic() + TRANSACTION_SECONDS + 2
+
+        def seconds_left() -> float:
+            return max(deadline - time.monotonic(), 0.01)  # a negative timeout is none at all
+
+        with translated("committing"):
+            self._producer.begin_transaction()
+            self._open = True
+            # 1. The records.
+            landed = [self._send(batch) for batch in batches]
+            if self._producer.flush(seconds_left()):
+                raise TimeoutError
+            # 2. Only then the offsets, with the fence.
+            self._producer.send_offsets_to_transaction(offsets, membership.fence, seconds_left())
+            # 3. Commit.
+            self._producer.commit_transaction(seconds_left())
+        self._open = False
+        return [[ends[index] for index in sorted(ends)] for ends in landed]
+
+    def close(self) -> None:
+        if self._open:
+            with suppress(KafkaException):
+                self._producer.abort_transaction(1)
+        del self._producer  # which ends its threads and connections
+
+    def _send(self, batch: Batch) -> dict[int, int]:
+        """The result is filled, as the records land, with the offsets of the batch's ends by their index."""
+        landed: dict[int, int] = {}
+
+        def note(index: int, _: object, message: Any) -> None:
+            landed[index] = message.offset()
+
+        produce, report = self._producer.produce, {end: partial(note, end) for end in batch.ends}.get
+        try:
+            for index, record in enumerate(batch.records):
+                topic, partition = record.to
+                if record.headers or record.timestamp:
+                    extras = {"headers": list(record.headers), "timestamp": record.timestamp or 0}
+                    produce(topic, record.value, record.key, partition, report(index), **extras)
+                else:
+                    produce(topic, record.value, record.key, partition, report(index))
+        except BufferError:
+            raise RunError("a transaction does not fit in kafka.options.queue.buffering: raise it") from None
+        return landed

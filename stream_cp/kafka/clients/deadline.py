@@ -1,0 +1,27 @@
+"""A deadline for calls that have none."""
+
+from collections.abc import Callable
+from concurrent.futures import Future
+from threading import Thread
+from typing import TypeVar
+
+from stream_cp.kafka.wire import Unreachable
+
+T = TypeVar("T")
+
+
+def within(seconds: float, what: str, call: Callable[[], T]) -> T:
+    """A late call is left running, so its client is of no more use."""
+    result: Future[T] = Future()
+
+    def run() -> None:
+        try:
+            result.set_result(call())
+        except Exception as error:
+            result.set_exception(error)
+
+    Thread(target=run, daemon=True).start()
+    try:
+        return result.result(seconds)
+    except TimeoutError:
+        raise Unreachable(f"no answer within {seconds:g} s while {what}") from None

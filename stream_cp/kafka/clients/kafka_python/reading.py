@@ -1,0 +1,101 @@
+"""Reading, alone or in the group."""
+
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from contextlib import suppress
+from typing import Any
+from zlib import crc32
+
+import kafka
+from kafka import TopicPartition
+from kafka.coordinator.assignors.range import RangePartitionAssignor
+
+from stream_cp.config.schema import Kafka
+from stream_cp.kafka.clients import interface
+from stream_cp.kafka.clients.interface import SESSION_SECONDS, TRANSACTION_SECONDS
+from stream_cp.kafka.clients.kafka_python.connecting import call, connect, translated
+from stream_cp.kafka.wire import Committed, Interrupted, Membership, Partition, Received
+
+
+class Reader(interface.Reader):
+    def __init__(self, settings: Kafka, fetch_bytes: int = 2**22, **tuning: Any) -> None:
+        self._consumer = connect(
+            kafka.KafkaConsumer,
+            settings,
+            enable_auto_commit=False,
+            auto_offset_reset="none",
+            isolation_level="read_committed",
+            # One fetch at a time goes to a broker, so a long wait on an idle partition starves a busy one.
+            fetch_max_wait_ms=50,
+            max_partition_fetch_bytes=fetch_bytes,
+            max_poll_records=4_000,
+            **tuning,
+        )
+
+    def assign(self, offsets: Mapping[Partition, int]) -> None:
+        self._consumer.assign([TopicPartition(*partition) for partition in offsets])
+        for partition, offset in offsets.items():
+            self.seek(partition, offset)
+            self.set_paused(partition, False)
+
+    def seek(self, partition: Partition, offset: int) -> None:
+        self._consumer.seek(TopicPartition(*partition), offset)
+
+    def set_paused(self, partition: Partition, paused: bool) -> None:
+        (self._consumer.pause if paused else self._consumer.resume)(TopicPartition(*partition))
+
+    def poll(self, seconds: float) -> Mapping[Partition, Sequence[Received]]:
+        with translated():
+            return {Partition(*at): records for at, records in self._consumer.poll(seconds * 1000).items()}
+
+    def position(self, partition: Partition) -> int:
+        with translated():
+            return int(self._consumer.position(TopicPartition(*partition), timeout_ms=0))
+
+    def close(self) -> None:
+        with suppress(Interrupted):
+            call(2, "leaving", lambda: self._consumer.close(autocommit=False, timeout_ms=1_000))
+
+
+class Member(Reader, interface.Member):
+    def __init__(self, settings: Kafka, topics: Collection[str]) -> None:
+        class Assignor(RangePartitionAssignor):  # type: ignore[misc]
+            # Only range keeps partition n of all topics together, and only if all members read the same.
+            # Under this name the broker turns away any other member.
+            name = f"range-{crc32(' '.join(sorted(topics)).encode()):08x}"
+
+        super().__init__(
+            settings,
+            fetch_bytes=2**20,
+            group_id=settings.group_id,
+            partition_assignment_strategy=[Assignor],
+            session_timeout_ms=SESSION_SECONDS * 1000,
+            heartbeat_interval_ms=500,
+        )
+        self.membership: Membership | None = None
+        self._consumer.subscribe(list(topics), listener=_Listener(self))
+
+    def committed(self, partition: Partition) -> Committed | None:
+        at = TopicPartition(*partition)
+        found = call(3 * TRANSACTION_SECONDS, "reading offsets", lambda: self._consumer.committed(at, True))
+        # confluent-kafka stores a note with the zero that ends a string in C.
+        return found and Committed(found.offset, (found.metadata or "").removesuffix("\0"))
+
+
+class _Listener(kafka.ConsumerRebalanceListener):  # type: ignore[misc]
+    """Runs on the client's I/O thread, during a poll. Nothing here may block."""
+
+    def __init__(self, member: Member) -> None:
+        self._member = member
+
+    def on_partitions_revoked(self, _: object) -> None:
+        self._member.membership = None
+
+    on_partitions_lost = on_partitions_revoked
+
+    def on_partitions_assigned(self, assigned: Iterable[TopicPartition]) -> None:
+        partitions = {Partition(*at) for at in assigned}
+        for partition in partitions:
+            self._member.set_paused(partition, True)
+            self._member.seek(partition, 0)
+        # Read now: once the client has lost its place it reports generation -1, which brokers do not fence.
+        self._member.membership = Membership(partitions, self._member._consumer.group_metadata())

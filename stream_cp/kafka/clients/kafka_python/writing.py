@@ -1,0 +1,79 @@
+"""Writing transactions."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from typing import Any
+from uuid import uuid4
+
+import kafka
+from kafka import OffsetAndMetadata, TopicPartition
+
+from stream_cp.config.schema import Kafka
+from stream_cp.kafka.clients import interface
+from stream_cp.kafka.clients.interface import MAX_REQUEST_BYTES, TRANSACTION_SECONDS
+from stream_cp.kafka.clients.kafka_python.connecting import call, connect
+from stream_cp.kafka.wire import Batch, Interrupted, Membership, Outgoing, offsets_of
+
+
+class Writer(interface.Writer):
+    def __init__(self, settings: Kafka, batch_bytes: int) -> None:
+        self._producer = connect(
+            kafka.KafkaProducer,
+            settings,
+            transactional_id=f"{settings.group_id}-{uuid4()}",
+            transaction_timeout_ms=TRANSACTION_SECONDS * 1000,
+            batch_size=batch_bytes,
+            linger_ms=50,
+            max_request_size=MAX_REQUEST_BYTES,
+        )
+        self._open = False
+
+    def start(self) -> None:
+        call(TRANSACTION_SECONDS, "starting transactions", self._producer.init_transactions)
+
+    def commit(self, batches: Sequence[Batch], membership: Membership) -> list[list[int]]:
+        if membership.fence.generation_id < 0:
+            raise Interrupted("the broker would not fence this transaction")
+        return call(TRANSACTION_SECONDS + 2, "committing", lambda: self._commit(batches, membership))
+
+    def close(self) -> None:
+        if self._open:
+            with suppress(Exception):
+                call(1, "aborting", self._producer.abort_transaction)
+        with suppress(Exception):
+            self._producer.close(timeout=0)
+
+    def _commit(self, batches: Sequence[Batch], membership: Membership) -> list[list[int]]:
+        offsets = {TopicPartition(*at): OffsetAndMetadata(*to) for at, to in offsets_of(batches).items()}
+        producer, self._open = self._producer, True
+        producer.begin_transaction()
+        # 1. The records.
+        sends, landed = self._send([record for batch in batches for record in batch.records]), []
+        start = 0
+        for batch in batches:
+            landed.append([sends[start + end].get().offset for end in batch.ends])
+            start += len(batch.records)
+        # 2. Only then the offsets, with the fence.
+        producer.send_offsets_to_transaction(offsets, membership.fence)
+        # 3. Commit.
+        producer.commit_transaction()
+        self._open = False
+        return landed
+
+    def _send(self, records: Sequence[Outgoing]) -> list[Any]:
+        """Each send is checked, because a failed one does not fail the commit."""
+        send, sends = self._producer.send, []
+        try:
+            for record in records:
+                topic, partition = record.to
+                headers = [(name, raw or b"") for name, raw in record.headers] if record.headers else None
+                sends.append(send(topic, record.value, record.key, headers, partition, record.timestamp))
+            self._producer.flush()
+        finally:
+            for record, sent in zip(records, sends, strict=False):
+                if sent.exception:
+                    raise type(sent.exception)(f"writing to {record.to}")
+        for sent in sends:
+            if not sent.is_done:
+                sent.get()
+        return sends
