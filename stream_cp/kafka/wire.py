@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple
 
 from msgspec import Struct
 
@@ -22,7 +22,9 @@ class Partition(NamedTuple):
         return f"topic {self.topic}, partition {self.partition}"
 
 
-class Received(Protocol):
+class Received(Struct, gc=False):
+    """kafka-python's own records have these attributes too, and are passed on as they are."""
+
     topic: str
     partition: int
     offset: int

@@ -91,6 +91,15 @@ def test_bad_records_get_dead_letters_and_stop_nothing(deploy):
     assert worker.metric("tombstones_total") == 1
 
 
+@pytest.mark.parametrize("client", ["confluent"])
+def test_a_topics_limit_on_a_message_holds_for_a_whole_batch(deploy):
+    """kafka-python would split a batch that is refused. librdkafka does not."""
+    deployment = deploy()
+    deployment.set_configs("regions", {"max.message.bytes": "2000"})
+    deployment.send(labelled(range(500)))
+    deployment.start().wait_for("predictions_total", 500)
+
+
 def test_the_example_feeds_kafka_and_reads_the_regions_back(deploy):
     deployment, examples = deploy(), Path(__file__).parents[2] / "examples"
     config = (examples / "kafka.toml").read_text().replace("127.0.0.1:9092", deployment.address)

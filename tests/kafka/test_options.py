@@ -40,7 +40,7 @@ def test_librdkafka_logs_through_logging_and_keeps_secrets(caplog, capfd):
         options={"debug": "all", "linger.ms": "5", "check.crcs": False},
     )
     reader = choose(settings).reader(settings)
-    wait_for(lambda: reader.poll(0.1) or "Connection refused" in caplog.text, 30)
+    wait_for(lambda: reader.poll(0.1) or "DOWN" in caplog.text, 30)
     reader.close()
     assert "sasl.password" in caplog.text
     assert "s3cret" not in caplog.text

@@ -44,8 +44,9 @@ def test_the_checker_fails_when_a_guard_is_off(deploy, guard_off, fault):
     wait_for(heir.partitions)
     if victim.process.poll() is None:
         wait_for(deployment.caught_up)
+        assert len(deployment.messages("regions")) == 500
         victim.process.send_signal(signal.SIGCONT)
-        victim.wait_for("commit_seconds_count", 1)
+        wait_for(lambda: len(deployment.messages("regions")) > 500)
     assert any(problem.startswith("regions missing, extra") for problem in checker.problems(deployment))
 
 

@@ -2,7 +2,8 @@
 
 import re
 import time
-from collections.abc import Collection, Mapping
+from collections import deque
+from collections.abc import Callable, Collection, Mapping
 from concurrent.futures import Future
 from typing import Any
 
@@ -31,7 +32,7 @@ _REFUSED = re.compile("certificate verify failed|Authentication failed|Unsupport
 class Admin(interface.Admin):
     def __init__(self, settings: Kafka) -> None:
         # A call reports any failure to connect as a timeout. Only this callback gets the cause.
-        causes: list[str] = []
+        causes: deque[str] = deque(maxlen=100)
 
         def note(error: Any) -> None:
             if error.code() != KafkaError._ALL_BROKERS_DOWN:
@@ -81,14 +82,14 @@ class Admin(interface.Admin):
         return self._offsets(partitions, _api.OffsetSpec.latest(), IsolationLevel.READ_UNCOMMITTED)
 
     def group_offsets(self, group: str) -> dict[Partition, int]:
-        asked = self._admin.list_consumer_group_offsets([ConsumerGroupTopicPartitions(group)])
-        found = self._answer(asked[group], "listing the group").topic_partitions
-        return {Partition(at.topic, at.partition): at.offset for at in found if at.offset >= 0}
+        asked = [ConsumerGroupTopicPartitions(group)]
+        found = self._about_group(lambda: self._admin.list_consumer_group_offsets(asked)[group])
+        offsets = found.topic_partitions if found else ()
+        return {Partition(at.topic, at.partition): at.offset for at in offsets if at.offset >= 0}
 
     def settled_members(self, group: str) -> dict[str, set[str]]:
         """The topics that each member was given, by its id. Empty during a rebalance."""
-        asked = self._admin.describe_consumer_groups([group])
-        found = self._answer(asked[group], "describing the group", KafkaError.GROUP_ID_NOT_FOUND)
+        found = self._about_group(lambda: self._admin.describe_consumer_groups([group])[group])
         if not found or found.state != ConsumerGroupState.STABLE:
             return {}
         return {one.member_id: {at.topic for at in one.assignment.topic_partitions} for one in found.members}
@@ -111,6 +112,17 @@ class Admin(interface.Admin):
             Partition(at.topic, at.partition): self._answer(future, "listing offsets").offset
             for at, future in asked.items()
         }
+
+    def _about_group(self, ask: Callable[[], Future[Any]]) -> Any:
+        """librdkafka does not ask again while the coordinator is starting or moving."""
+        deadline = time.monotonic() + ADMIN_SECONDS
+        while True:
+            try:
+                return self._answer(ask(), "asking about the group", KafkaError.GROUP_ID_NOT_FOUND)
+            except Unreachable:
+                if time.monotonic() > deadline:
+                    raise
+                time.sleep(0.1)
 
     def _answer(self, future: Future[Any], what: str, harmless: int | None = None) -> Any:
         """None for the harmless error."""

@@ -51,6 +51,7 @@ _PASSING = {
     KafkaError._ALL_BROKERS_DOWN,
     KafkaError._DESTROY_BROKER,
     KafkaError._WAIT_COORD,
+    KafkaError._NOENT,  # no leader
     KafkaError.REQUEST_TIMED_OUT,
     KafkaError.UNKNOWN_TOPIC_OR_PART,
     KafkaError.LEADER_NOT_AVAILABLE,
@@ -67,8 +68,9 @@ _PASSING = {
 
 log = logging.getLogger("stream_cp.librdkafka")
 log.addHandler(logging.NullHandler())
-# Every client gets all of `kafka.options`, and would warn of those that are meant for another.
-log.addFilter(lambda record: "CONFWARN" not in record.getMessage())
+# Left out: options that are meant for another of the three clients, and each failed attempt to connect.
+# The worker itself reports an outage, with its cause.
+log.addFilter(lambda record: not record.getMessage().startswith(("CONFWARN", "FAIL ")))
 
 
 def check_options(settings: Kafka) -> dict[str, Any]:

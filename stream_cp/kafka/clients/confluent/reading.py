@@ -7,7 +7,6 @@ from typing import Any
 
 import confluent_kafka
 from confluent_kafka import KafkaError, KafkaException, TopicPartition
-from msgspec import Struct
 
 from stream_cp.config.schema import Kafka
 from stream_cp.kafka.clients import interface
@@ -15,7 +14,7 @@ from stream_cp.kafka.clients.confluent.admin import Admin
 from stream_cp.kafka.clients.confluent.connecting import connect, translated
 from stream_cp.kafka.clients.deadline import within
 from stream_cp.kafka.clients.interface import MISMATCH, SESSION_SECONDS, TRANSACTION_SECONDS
-from stream_cp.kafka.wire import Committed, Headers, Interrupted, Membership, Partition, Received
+from stream_cp.kafka.wire import Committed, Interrupted, Membership, Partition, Received
 
 RECORDS_A_POLL = 50_000
 
@@ -30,16 +29,6 @@ _FETCHING = {
     "queued.min.messages": 10_000,
     "fetch.queue.backoff.ms": 5,
 }
-
-
-class Record(Struct, gc=False):
-    topic: str
-    partition: int
-    offset: int
-    timestamp: int
-    key: bytes | None
-    value: bytes | None
-    headers: Headers
 
 
 class Reader(interface.Reader):
@@ -77,7 +66,7 @@ class Reader(interface.Reader):
         with translated("reading"):
             # `consume` waits until it has all that it was asked for, so only the first is waited for.
             messages = self._consumer.consume(1, seconds) + self._consumer.consume(RECORDS_A_POLL, 0)
-            fetched = self._sort(messages)
+            fetched = self._by_partition(messages)
         for partition, records in fetched.items():
             self._advance(partition, records[-1].offset + 1)
         return fetched
@@ -88,8 +77,8 @@ class Reader(interface.Reader):
     def close(self) -> None:
         _close(self._consumer)
 
-    def _sort(self, messages: list[Any]) -> dict[Partition, list[Record]]:
-        fetched: dict[tuple[str, int], list[Record]] = defaultdict(list)
+    def _by_partition(self, messages: list[Any]) -> dict[Partition, list[Received]]:
+        fetched: dict[tuple[str, int], list[Received]] = defaultdict(list)
         for message in messages:
             topic, number, offset = message.topic(), message.partition(), message.offset()
             if (error := message.error()) is not None:
@@ -99,7 +88,7 @@ class Reader(interface.Reader):
                 continue
             time, key, value = message.timestamp()[1], message.key(), message.value()
             try:
-                record = Record(topic, number, offset, time, key, value, message.headers() or ())
+                record = Received(topic, number, offset, time, key, value, message.headers() or ())
             except (UnicodeDecodeError, SystemError):  # `headers` can leave its error to the next call
                 place = f"{Partition(topic, number)}, offset {offset}"
                 raise Interrupted(f"the name of a header is not UTF-8 at {place}") from None

@@ -15,7 +15,7 @@ from stream_cp.errors import RunError
 from stream_cp.kafka.clients import interface
 from stream_cp.kafka.clients.confluent.connecting import connect, translated
 from stream_cp.kafka.clients.interface import MAX_REQUEST_BYTES, TRANSACTION_SECONDS
-from stream_cp.kafka.wire import Batch, Membership, offsets_of
+from stream_cp.kafka.wire import Batch, Interrupted, Membership, offsets_of
 
 
 class Writer(interface.Writer):
@@ -53,6 +53,8 @@ class Writer(interface.Writer):
                 raise TimeoutError
             # 2. Only then the offsets, with the fence.
             self._producer.send_offsets_to_transaction(offsets, membership.fence, seconds_left())
+            if any(None in ends.values() for ends in landed):  # a retry can be acknowledged without one
+                raise Interrupted("the broker did not give the offset of a record")
             # 3. Commit.
             self._producer.commit_transaction(seconds_left())
         self._open = False
