@@ -1,12 +1,15 @@
 """What the interface promises, on each client and a real broker."""
 
 import time
-from threading import Timer
+from threading import Event, Timer
 
+import confluent_kafka
 import pytest
 from kafka import KafkaProducer, OffsetAndMetadata, TopicPartition
 
+from stream_cp.config.schema import Kafka
 from stream_cp.errors import RunError
+from stream_cp.kafka.clients.confluent import writing
 from stream_cp.kafka.clients.deadline import within
 from stream_cp.kafka.wire import Batch, Committed, Interrupted, Outgoing, Unreachable
 from tests.kafka.deployment import CLIENTS, labelled, wait_for
@@ -153,6 +156,29 @@ def test_members_that_read_other_topics_are_refused_even_if_they_joined_unseen(r
         other.poll(0)
     with pytest.raises(Interrupted, match="read other topics"):
         poll_until(lambda: other.membership, first, other)
+
+
+@pytest.mark.parametrize("client", ["confluent"])
+def test_a_producer_that_blocks_for_good_is_left_behind(rig, monkeypatch):
+    released = Event()
+
+    class Stuck(confluent_kafka.Producer):
+        def commit_transaction(self, _):
+            released.wait(60)
+
+        abort_transaction = commit_transaction
+
+    member, settings = rig.joined(), Kafka(rig.address, rig.group)
+    monkeypatch.setattr(confluent_kafka, "Producer", Stuck)
+    writer = writing.Writer(settings, 2**18)
+    writer.start()
+    monkeypatch.setattr(writing, "TRANSACTION_SECONDS", 1)
+    began = time.monotonic()
+    with pytest.raises(Unreachable, match="while committing"):
+        writer.commit([Batch([], {rig.events: Committed(1)})], member.membership)
+    writer.close()
+    assert time.monotonic() - began < 30
+    released.set()
 
 
 def test_a_header_whose_name_is_not_text_is_an_interruption(rig):

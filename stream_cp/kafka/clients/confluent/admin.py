@@ -21,7 +21,7 @@ from confluent_kafka import (
 from stream_cp.config.schema import Kafka
 from stream_cp.errors import RunError
 from stream_cp.kafka.clients import interface
-from stream_cp.kafka.clients.confluent.connecting import connect, translated
+from stream_cp.kafka.clients.confluent.connecting import connect, end, translated
 from stream_cp.kafka.clients.interface import ADMIN_SECONDS
 from stream_cp.kafka.wire import Partition, Unreachable
 
@@ -100,7 +100,7 @@ class Admin(interface.Admin):
             self._answer(future, "trimming")
 
     def close(self) -> None:
-        del self._admin  # which ends its threads and connections
+        end("admin client", lambda: delattr(self, "_admin"))  # it ends with its last reference
 
     def _offsets(self, partitions: Collection[Partition], which: Any, isolation: Any) -> dict[Partition, int]:
         asked = self._admin.list_offsets(

@@ -10,6 +10,7 @@ from confluent_kafka import KafkaError, KafkaException
 
 from stream_cp.config.schema import Kafka
 from stream_cp.errors import RunError, UsageError
+from stream_cp.kafka.clients.deadline import within
 from stream_cp.kafka.clients.interface import MISMATCH
 from stream_cp.kafka.clients.tls import load_certificates
 from stream_cp.kafka.wire import Interrupted, Unreachable
@@ -129,6 +130,14 @@ def translated(what: str) -> Iterator[None]:
         if code in _HOPELESS:
             raise RunError(f"Kafka refuses: {text}") from None
         raise (Unreachable if error.retriable() or code in _PASSING else Interrupted)(text) from None
+
+
+def end(what: str, call: Callable[[], object]) -> None:
+    """Ending a client can block for good once its broker has gone. Such a one is left behind."""
+    try:
+        within(2, f"closing the {what}", call)
+    except (Unreachable, KafkaException) as trouble:
+        log.info("%s", trouble)
 
 
 def _security(settings: Kafka) -> dict[str, Any]:

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
-from contextlib import ExitStack, closing, suppress
+from contextlib import ExitStack, closing
 from typing import Any
 
 import confluent_kafka
@@ -11,8 +11,7 @@ from confluent_kafka import KafkaError, KafkaException, TopicPartition
 from stream_cp.config.schema import Kafka
 from stream_cp.kafka.clients import interface
 from stream_cp.kafka.clients.confluent.admin import Admin
-from stream_cp.kafka.clients.confluent.connecting import connect, translated
-from stream_cp.kafka.clients.deadline import within
+from stream_cp.kafka.clients.confluent.connecting import connect, end, translated
 from stream_cp.kafka.clients.interface import MISMATCH, SESSION_SECONDS, TRANSACTION_SECONDS
 from stream_cp.kafka.wire import Committed, Interrupted, Membership, Partition, Received
 
@@ -75,7 +74,7 @@ class Reader(interface.Reader):
         return self._positions[partition]
 
     def close(self) -> None:
-        _close(self._consumer)
+        end("reader", self._consumer.close)
 
     def _by_partition(self, messages: list[Any]) -> dict[Partition, list[Received]]:
         fetched: dict[tuple[str, int], list[Received]] = defaultdict(list)
@@ -125,7 +124,7 @@ class Member(Reader, interface.Member):
                     "heartbeat.interval.ms": 500,
                 },
             )
-            stack.callback(_close, self._group)
+            stack.callback(end, "group member", self._group.close)
             self._opened = stack.pop_all()
 
     def poll(self, seconds: float) -> Mapping[Partition, Sequence[Received]]:
@@ -180,8 +179,3 @@ def _consumer(settings: Kafka, tuning: Mapping[str, Any]) -> Any:
     """It needs a group's name even where it joins none."""
     always = {"group.id": settings.group_id, "enable.auto.commit": False, "isolation.level": "read_committed"}
     return connect(confluent_kafka.Consumer, settings, {**always, **tuning})
-
-
-def _close(consumer: Any) -> None:
-    with suppress(Interrupted, KafkaException):
-        within(2, "leaving", consumer.close)

@@ -1,6 +1,5 @@
 """Writing transactions."""
 
-import time
 from collections.abc import Sequence
 from contextlib import suppress
 from functools import partial
@@ -13,7 +12,8 @@ from confluent_kafka import KafkaException, TopicPartition
 from stream_cp.config.schema import Kafka
 from stream_cp.errors import RunError
 from stream_cp.kafka.clients import interface
-from stream_cp.kafka.clients.confluent.connecting import connect, translated
+from stream_cp.kafka.clients.confluent.connecting import connect, end, translated
+from stream_cp.kafka.clients.deadline import within
 from stream_cp.kafka.clients.interface import MAX_REQUEST_BYTES, TRANSACTION_SECONDS
 from stream_cp.kafka.wire import Batch, Interrupted, Membership, offsets_of
 
@@ -35,36 +35,41 @@ class Writer(interface.Writer):
 
     def start(self) -> None:
         with translated("starting transactions"):
-            self._producer.init_transactions(TRANSACTION_SECONDS)
+            within(TRANSACTION_SECONDS, "starting transactions", self._start)
 
     def commit(self, batches: Sequence[Batch], membership: Membership) -> list[list[int]]:
-        offsets = [TopicPartition(*at, *to) for at, to in offsets_of(batches).items()]
-        deadline = time.monotonic() + TRANSACTION_SECONDS + 2
-
-        def seconds_left() -> float:
-            return max(deadline - time.monotonic(), 0.01)  # a negative timeout is none at all
-
         with translated("committing"):
-            self._producer.begin_transaction()
-            self._open = True
-            # 1. The records.
-            landed = [self._send(batch) for batch in batches]
-            if self._producer.flush(seconds_left()):
-                raise TimeoutError
-            # 2. Only then the offsets, with the fence.
-            self._producer.send_offsets_to_transaction(offsets, membership.fence, seconds_left())
-            if any(None in ends.values() for ends in landed):  # a retry can be acknowledged without one
-                raise Interrupted("the broker did not give the offset of a record")
-            # 3. Commit.
-            self._producer.commit_transaction(seconds_left())
+            return within(TRANSACTION_SECONDS + 2, "committing", lambda: self._commit(batches, membership))
+
+    def close(self) -> None:
+        end("writer", self._close)
+
+    def _start(self) -> None:
+        self._producer.init_transactions(TRANSACTION_SECONDS)
+
+    def _commit(self, batches: Sequence[Batch], membership: Membership) -> list[list[int]]:
+        """Each call has a timeout too, so that one which is abandoned lets go of the producer."""
+        offsets = [TopicPartition(*at, *to) for at, to in offsets_of(batches).items()]
+        self._producer.begin_transaction()
+        self._open = True
+        # 1. The records.
+        landed = [self._send(batch) for batch in batches]
+        if self._producer.flush(TRANSACTION_SECONDS):
+            raise TimeoutError
+        # 2. Only then the offsets, with the fence.
+        self._producer.send_offsets_to_transaction(offsets, membership.fence, TRANSACTION_SECONDS)
+        if any(None in ends.values() for ends in landed):  # a retry can be acknowledged without one
+            raise Interrupted("the broker did not give the offset of a record")
+        # 3. Commit.
+        self._producer.commit_transaction(TRANSACTION_SECONDS)
         self._open = False
         return [[ends[index] for index in sorted(ends)] for ends in landed]
 
-    def close(self) -> None:
+    def _close(self) -> None:
         if self._open:
             with suppress(KafkaException):
                 self._producer.abort_transaction(1)
-        del self._producer  # which ends its threads and connections
+        del self._producer  # it ends with its last reference, so no variable that a traceback keeps has one
 
     def _send(self, batch: Batch) -> dict[int, int]:
         """The result is filled, as the records land, with the offsets of the batch's ends by their index."""
@@ -73,15 +78,17 @@ class Writer(interface.Writer):
         def note(index: int, _: object, message: Any) -> None:
             landed[index] = message.offset()
 
-        produce, report = self._producer.produce, {end: partial(note, end) for end in batch.ends}.get
+        report = {index: partial(note, index) for index in batch.ends}.get
         try:
             for index, record in enumerate(batch.records):
                 topic, partition = record.to
                 if record.headers or record.timestamp:
                     extras = {"headers": list(record.headers), "timestamp": record.timestamp or 0}
-                    produce(topic, record.value, record.key, partition, report(index), **extras)
+                    self._producer.produce(
+                        topic, record.value, record.key, partition, report(index), **extras
+                    )
                 else:
-                    produce(topic, record.value, record.key, partition, report(index))
+                    self._producer.produce(topic, record.value, record.key, partition, report(index))
         except BufferError:
             raise RunError("a transaction does not fit in kafka.options.queue.buffering: raise it") from None
         return landed
