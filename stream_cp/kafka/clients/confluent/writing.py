@@ -81,14 +81,12 @@ class Writer(interface.Writer):
         report = {index: partial(note, index) for index in batch.ends}.get
         try:
             for index, record in enumerate(batch.records):
-                topic, partition = record.to
+                topic, number = record.to
                 if record.headers or record.timestamp:
                     extras = {"headers": list(record.headers), "timestamp": record.timestamp or 0}
-                    self._producer.produce(
-                        topic, record.value, record.key, partition, report(index), **extras
-                    )
+                    self._producer.produce(topic, record.value, record.key, number, report(index), **extras)
                 else:
-                    self._producer.produce(topic, record.value, record.key, partition, report(index))
+                    self._producer.produce(topic, record.value, record.key, number, report(index))
         except BufferError:
             raise RunError("a transaction does not fit in kafka.options.queue.buffering: raise it") from None
         return landed
