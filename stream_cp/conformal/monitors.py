@@ -119,7 +119,7 @@ class Monitors:
 
     def _rank(self, key: Key, watch: Watch, score: float) -> float:
         pool = watch.pool
-        p_value = rule.p_value(pool, score, self._draws.draw())
+        p_value = rule.rough_p_value(pool, score, self._draws.draw())
         pool.add(score)
         if self._journal is not None and (added := self._journal[key]) is not None:
             added.append(score)

@@ -60,6 +60,12 @@ def p_value(pool: Ranked, score: float, tau: float) -> float:
     return numerator / denominator
 
 
+def rough_p_value(pool: Ranked, score: float, tau: float) -> float:
+    """Within rounding of `p_value`, and cheaper. For bets, which compare it with no level."""
+    above, ties = pool.above_and_equal(score)
+    return (above + tau * (ties + 1)) / (pool.size + 1)
+
+
 def threshold(pool: Ranked, level: Target, tau: float) -> tuple[float, bool]:
     """The least upper bound of the scores that the rule admits, and whether it admits that score too.
 

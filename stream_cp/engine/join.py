@@ -59,9 +59,6 @@ class Join:
         self._settings = settings
         self._unpack_ticket = msgspec.msgpack.Decoder(ticket_type).decode
 
-    def has_seen_event(self, id: str) -> bool:
-        return id in self.pending.entries or id in self.settled.entries
-
     def hold_ticket(self, id: str, time: float, packed: bytes) -> None:
         self.pending.put(id, _TIME.pack(time) + packed)
         if self.maturity:
@@ -77,7 +74,7 @@ class Join:
             self.immature.take(id)
         self.settled.put(id, fate)
         while len(self.settled.entries) > self._settings.max_settled:
-            self.settled.take(self.settled.oldest()[0])
+            self.settled.drop_oldest()
 
     def matured(self, now: float) -> Iterator[str]:
         """Events that have come of age, in their order. The caller takes each out of `immature`."""

@@ -58,6 +58,9 @@ class Operator:
         self._audit = auditor(config.labels.audit_fraction, config.calibration.seed)
         # An event's own label would hide how far a labels topic lags.
         self._own_labels_tick = not config.labels.topic
+        # A label that comes on its event needs no table, unless it may wait or a user's code may refuse it.
+        users_code = self.model or callable(self.task.blank.score)
+        self._judges_at_once = not (users_code or self.join.maturity or config.labels.audit_fraction < 1)
         self._target = self.task.blank._plan.target
         self._outputs: list[Output] = []
 
@@ -117,57 +120,56 @@ class Operator:
         self._outputs.append(letter)
 
     def _on_event(self, event: Event) -> None:
-        time = self._time_of(event)
-        if self.join.has_seen_event(event.id):
-            self.tally["duplicate_events",] += 1
-            if event.label:
-                self._on_label(event.label, time, ticks=self._own_labels_tick)
-        else:
-            try:
-                self._predict(event, time)
-            except BadRecord as error:
-                self._reject(DeadLetter.of(event.source, error))
-                return
-        self._sweep(final=False)
+        join, id, label, time = self.join, event.id, event.label, self._time_of(event)
+        try:
+            if id in join.pending.entries or id in join.settled.entries:
+                self.tally["duplicate_events",] += 1
+            elif label and self._judges_at_once and id not in join.early.entries:
+                self._predict_and_judge(event, label, time)
+                label = None
+            else:
+                self._predict_and_hold(event, time)
+        except BadRecord as error:
+            self._reject(DeadLetter.of(event.source, error))
+            return
+        if label:
+            self._on_label(label, time, ticks=self._own_labels_tick)
+        if join.pending.entries or join.early.entries:
+            self._sweep(final=False)
 
-    def _predict(self, event: Event, time: float) -> None:
+    def _predict_and_judge(self, event: Event, label: Label, time: float) -> None:
+        try:
+            region = self.predictor.predict(event)
+        except ValueError as error:
+            raise BadRecord.from_users_code(error) from None
+        self._emit(Region(event.id, event.source.key, region), time)
+        self._judge(event.id, label.value, region, region, 0.0)
+        if self._own_labels_tick:
+            self.join.label_clock.tick(time)
+
+    def _predict_and_hold(self, event: Event, time: float) -> None:
         try:
             ticket = self.predictor.predict(event)
             packed = pack(ticket)
         except Exception as error:
             raise BadRecord.from_users_code(error) from None
         region = self.predictor.region(ticket)
-        if event.label and self.model:  # only now are its classes known
+        if event.label:
             self._fit(event.label, region)
         output = Region(event.id, event.source.key, region, self._audit(event.id))
+        if output.audit is False:
+            self.join.settle(event.id, UNAUDITED)
+        else:
+            self.join.hold_ticket(event.id, time, packed)
+        self._emit(output, time)
+        if early := take_label(self.join.early, event.id):
+            self._on_label(*early)
+
+    def _emit(self, output: Region, time: float) -> None:
         self.join.event_clock.tick(time)
         self.rows += 1
         self.total_size += self.tally.count_region(output)
         self._outputs.append(output)
-        self._seek_label(output, event.label, time, ticket, packed)
-
-    def _seek_label(
-        self, output: Region, label: Label | None, time: float, ticket: Any, packed: bytes
-    ) -> None:
-        """It came before its event, comes with it, or is waited for."""
-        join, id = self.join, output.id
-        if output.audit is False:
-            join.settle(id, UNAUDITED)
-        elif not label or join.maturity or id in join.early.entries:
-            join.hold_ticket(id, time, packed)
-        else:  # nothing to wait for, so no need of the tables
-            try:
-                self._judge(id, self._fit(label, output.region), ticket, output.region, 0.0)
-                if self._own_labels_tick:
-                    join.label_clock.tick(time)
-            except BadRecord as error:
-                self._reject(DeadLetter.of(label.source, error))
-                join.hold_ticket(id, time, packed)
-            return
-        if early := take_label(join.early, id):
-            self._on_label(*early)
-        if label:
-            self._on_label(label, time, ticks=self._own_labels_tick)
 
     def _on_label(self, label: Label, time: float, *, ticks: bool = False, was_held: bool = False) -> None:
         found = self.join.find_ticket(label.id)

@@ -49,7 +49,9 @@ class Calibrated:
         self._request = task.request
 
     def predict(self, event: Event) -> Any:
-        return self.calibrator.predict(event.prediction, group=event.group, **self._request)
+        if self._request:
+            return self.calibrator.predict(event.prediction, group=event.group, **self._request)
+        return self.calibrator.predict(event.prediction, group=event.group)
 
     def region(self, ticket: AnyRegion) -> AnyRegion:
         return ticket

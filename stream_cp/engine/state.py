@@ -8,6 +8,7 @@ model that learns is restored by teaching it again.
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
+from itertools import islice
 from typing import Any, Literal, get_args
 
 import msgspec
@@ -25,7 +26,7 @@ from stream_cp.engine.tally import Key, Tally
 TableName = Literal["pending", "early", "settled", "immature", "held"]
 
 _TABLES = get_args(TableName)
-_FRAME_BYTES = 2**18
+_FRAME_BYTES, _FRAME_ENTRIES = 2**18, 128
 _FLOAT = np.dtype("<f8")
 
 
@@ -148,7 +149,8 @@ def _bodies(
         for start in range(0, len(raw), _FRAME_BYTES):
             yield _encode(Scores(pool, raw[start : start + _FRAME_BYTES].tobytes()))
     for name, entries in changes.items():
-        for batch in _batches(entries):
+        remaining = iter(entries)
+        while batch := list(islice(remaining, _FRAME_ENTRIES)):
             yield _encode(Entries(name, batch))
     yield _encode(
         Checkpoint(
@@ -163,19 +165,6 @@ def _bodies(
             operator.allowed_misses,
         )
     )
-
-
-def _batches(changes: Iterable[Change]) -> Iterator[list[Change]]:
-    batch: list[Change] = []
-    size = 0
-    for change in changes:
-        batch.append(change)
-        size += len(change[0]) + len(change[1] or b"")
-        if size >= _FRAME_BYTES:
-            yield batch
-            batch, size = [], 0
-    if batch:
-        yield batch
 
 
 def _tables(operator: Operator) -> dict[TableName, Table]:

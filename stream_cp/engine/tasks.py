@@ -42,7 +42,7 @@ class Classification:
         self.options["classes"] = self._classes
         if isinstance(levels := config.calibration.confidence_level, dict):
             self.options["confidence_level"] = {as_class(name): level for name, level in levels.items()}
-        self.request = {"with_p_values": config.output.p_values}
+        self.request = {"with_p_values": True} if config.output.p_values else {}
         self.blank = SetCalibrator(**self.options)
         # Classes that were met before, in their one spelling. Most records name no others.
         self._spelt: set[str] = set()
