@@ -14,7 +14,8 @@ def main(address, group, source, target):
         auto_offset_reset="earliest",
         enable_auto_commit=False,
         fetch_max_wait_ms=50,
-        max_poll_records=4_000,
+        max_poll_records=10_000,
+        max_partition_fetch_bytes=2**22,
         metrics_enabled=False,
     )
     producer = KafkaProducer(
@@ -22,6 +23,7 @@ def main(address, group, source, target):
         transactional_id=group,
         batch_size=2**18,
         linger_ms=50,
+        retry_backoff_ms=5,  # a transaction is refused until the one before it has completed
         metrics_enabled=False,
     )
     producer.init_transactions()
