@@ -1,5 +1,6 @@
 """`stream-cp run`."""
 
+import gc
 import logging
 import os
 import time
@@ -21,6 +22,7 @@ from stream_cp.monitoring.server import serve
 
 log = logging.getLogger("stream_cp")
 
+GC_THRESHOLD = 100_000
 GRACE_SECONDS = 9
 
 
@@ -45,6 +47,9 @@ def run(
 
 def _serve(settings: Config, warm_start: Path | None) -> None:
     worker = Worker(settings, history.scores(warm_start, settings) if warm_start else None)
+    # A transaction's records live until it commits. At Python's default, each is searched for cycles many times.
+    gc.freeze()
+    gc.set_threshold(GC_THRESHOLD)
     checks = {"/healthz": worker.health.stuck, "/readyz": lambda: worker.health.problem}
     with (
         stop_request() as stop,

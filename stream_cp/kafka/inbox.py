@@ -10,8 +10,8 @@ from math import inf
 
 from stream_cp.kafka.wire import Partition, Received
 
-ENOUGH_RECORDS, ENOUGH_BYTES = 8_000, 2**24
-RECORDS_A_TRANSACTION, BYTES_A_TRANSACTION = 4_000, 2**23
+ENOUGH_RECORDS, ENOUGH_BYTES = 20_000, 2**24
+RECORDS_A_TRANSACTION, BYTES_A_TRANSACTION = 10_000, 2**23
 
 
 class Lane:

@@ -24,6 +24,7 @@ class Writer(interface.Writer):
             transaction_timeout_ms=TRANSACTION_SECONDS * 1000,
             batch_size=batch_bytes,
             linger_ms=50,
+            retry_backoff_ms=5,  # a transaction is refused until the one before it has completed
             max_request_size=MAX_REQUEST_BYTES,
         )
         self._open = False
