@@ -18,6 +18,7 @@ from stream_cp.config.loading import keys, load
 from stream_cp.engine.records import REASONS
 from stream_cp.kafka.health import Health
 from stream_cp.monitoring.metrics import Metrics
+from stream_cp.monitoring.observations import Observations
 from stream_cp.monitoring.summary import Summary
 from tests.engine.driver import Driver
 from tests.estimators.models import Echo, LastLabel
@@ -406,7 +407,7 @@ def test_the_metrics():
         driver.event(id, {"cat": 1}, label="cat", shop="north")
     metrics = Metrics(driver.config)
     Health(metrics).show_lag({("scores", 0): 0})
-    metrics.count(driver.operator.tally, driver.outputs)
+    metrics.count(driver.operator.tally, Observations(driver.outputs))
     metrics.show({0: driver.operator})
     served = {
         family.name: " ".join([family.type, *(name for name in family.samples[0].labels if name != "le")])

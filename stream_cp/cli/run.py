@@ -47,7 +47,7 @@ def run(
 
 def _serve(settings: Config, warm_start: Path | None) -> None:
     worker = Worker(settings, history.scores(warm_start, settings) if warm_start else None)
-    # A transaction's records live until it commits. At Python's default, each is searched for cycles many times.
+    # A transaction's records live until it commits, and would be searched for cycles again and again.
     gc.freeze()
     gc.set_threshold(GC_THRESHOLD)
     checks = {"/healthz": worker.health.stuck, "/readyz": lambda: worker.health.problem}

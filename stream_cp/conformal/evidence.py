@@ -10,46 +10,57 @@ from math import log
 
 
 class ShiryaevRoberts:
-    """A weighted mean of one statistic for each bet, which is such a statistic too."""
+    """A weighted mean of one statistic for each bet, which is such a statistic too.
 
-    # Each bet's place in `stakes`, its parameter and its weight.
-    _bets: tuple[tuple[int, float, float], ...]
+    So each bet is a line of the form (stake + weight) * payoff, and the weights add up to 1.
+    """
+
+    _bets: int
 
     def __init__(self) -> None:
-        self.stakes = [0.0] * len(self._bets)
+        self.stakes = [0.0] * self._bets
 
     def progress(self, threshold: float) -> float:
         """From 0 to 1, where the alarm is, on a logarithmic scale."""
         return min(log(1 + sum(self.stakes)) / log(1 + threshold), 1.0)
 
     def _spend(self) -> bool:
-        self.stakes = [0.0] * len(self._bets)
+        self.stakes = [0.0] * self._bets
         return True
 
 
 class RankEvidence(ShiryaevRoberts):
-    """Against p-values being uniform and independent."""
+    """Against p-values being uniform and independent.
 
-    # The bet k * p ** (k - 1). With k below 1, that scores have grown; above, shrunk. Most weight lies where
-    # a pool's error rate has about tripled; the others catch subtle and gross changes.
-    _bets = ((0, 0.55, 0.6), (1, 0.85, 0.15), (2, 0.2, 0.1), (3, 1.6, 0.15))
+    A bet pays k * p ** (k - 1). With k below 1, it is that scores have grown; above, shrunk. Most weight lies
+    where a pool's error rate has about tripled; the others catch subtle and gross changes.
+    """
+
+    _bets = 4
 
     def update(self, p_value: float, threshold: float) -> bool:
         """Says whether the alarm sounds."""
-        stakes = self.stakes
-        for at, k, weight in self._bets:
-            stakes[at] = (stakes[at] + weight) * (k * p_value ** (k - 1.0))
-        return sum(stakes) >= threshold and self._spend()
+        a, b, c, d = self.stakes
+        a = (a + 0.6) * 0.55 * p_value**-0.45
+        b = (b + 0.15) * 0.85 * p_value**-0.15
+        c = (c + 0.1) * 0.2 * p_value**-0.8
+        d = (d + 0.15) * 1.6 * p_value**0.6
+        self.stakes = [a, b, c, d]
+        return a + b + c + d >= threshold and self._spend()
 
 
 class MissEvidence(ShiryaevRoberts):
-    """Against each region missing with probability at most `target`, given the outcomes before it."""
+    """Against each region missing with probability at most `target`, given the outcomes before it.
 
-    # The bet that the odds of a miss are so many times the target's.
-    _bets = ((0, 1.3, 0.4), (1, 2.0, 0.4), (2, 5.0, 0.2))
+    The bet that the odds of a miss are k times the target's pays k on a miss, and 1 otherwise, over its mean.
+    """
+
+    _bets = 3
 
     def update(self, missed: bool, target: float, threshold: float) -> bool:
-        stakes = self.stakes
-        for at, odds, weight in self._bets:
-            stakes[at] = (stakes[at] + weight) * ((odds if missed else 1.0) / (1.0 + target * (odds - 1.0)))
-        return sum(stakes) >= threshold and self._spend()
+        a, b, c = self.stakes
+        a = (a + 0.4) * (1.3 if missed else 1.0) / (1.0 + target * 0.3)
+        b = (b + 0.4) * (2.0 if missed else 1.0) / (1.0 + target)
+        c = (c + 0.2) * (5.0 if missed else 1.0) / (1.0 + target * 4.0)
+        self.stakes = [a, b, c]
+        return a + b + c >= threshold and self._spend()

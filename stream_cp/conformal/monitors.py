@@ -14,7 +14,8 @@ from stream_cp.conformal import rule
 from stream_cp.conformal.calibrator import Calibrator, Region
 from stream_cp.conformal.draws import Draws
 from stream_cp.conformal.evidence import MissEvidence, RankEvidence
-from stream_cp.conformal.pool import Pool, Scores
+from stream_cp.conformal.pool import Scores
+from stream_cp.conformal.ranks import Ranks
 from stream_cp.conformal.storage import MONITORED, Key, Saved, key_of, name_of, no_scores
 from stream_cp.conformal.values import LARGEST
 
@@ -51,7 +52,7 @@ class Watch:
     """Both monitors' state for one pool."""
 
     def __init__(self) -> None:
-        self.pool = Pool()
+        self.pool = Ranks()
         self.evidence = self.drift, self.errors = RankEvidence(), MissEvidence()
 
 
@@ -119,8 +120,8 @@ class Monitors:
 
     def _rank(self, key: Key, watch: Watch, score: float) -> float:
         pool = watch.pool
-        p_value = rule.rough_p_value(pool, score, self._draws.draw())
-        pool.add(score)
+        above, ties = pool.add(score)
+        p_value = rule.rough_ratio(above, ties, pool.size - 1, self._draws.draw())
         if self._journal is not None and (added := self._journal[key]) is not None:
             added.append(score)
         if pool.size >= self._capacity:
@@ -132,7 +133,7 @@ class Monitors:
         return p_value
 
     def _replace(self, key: Key, watch: Watch, scores: Scores) -> None:
-        watch.pool = Pool(scores)
+        watch.pool = Ranks(scores)
         if self._journal is not None:
             self._journal[key] = None
 
@@ -151,7 +152,7 @@ class Monitors:
             watch = self._watches.get(key) or self._open(key)
             scores = saved.scores.get(MONITORED + name, ())
             if whole:
-                watch.pool = Pool()
+                watch.pool = Ranks()
             watch.pool.extend(scores)
             watch.drift.stakes, watch.errors.stakes = map(list, stakes)
         self._draws.count = saved.notes.get("monitor_draws", self._draws.count)

@@ -55,15 +55,8 @@ class Level(Target):
 
 
 def p_value(pool: Ranked, score: float, tau: float) -> float:
-    above, ties = pool.above_and_equal(score)
-    numerator, denominator = ratio(above, ties, pool.size, tau)
+    numerator, denominator = ratio(*pool.above_and_equal(score), pool.size, tau)
     return numerator / denominator
-
-
-def rough_p_value(pool: Ranked, score: float, tau: float) -> float:
-    """Within rounding of `p_value`, and cheaper. For bets, which compare it with no level."""
-    above, ties = pool.above_and_equal(score)
-    return (above + tau * (ties + 1)) / (pool.size + 1)
 
 
 def threshold(pool: Ranked, level: Target, tau: float) -> tuple[float, bool]:
@@ -110,3 +103,8 @@ def exceeds(p: tuple[int, int], level: Target) -> bool:
 def ratio(above: int, ties: int, size: int, tau: float) -> tuple[int, int]:
     share, whole = tau.as_integer_ratio()
     return above * whole + share * (ties + 1), (size + 1) * whole
+
+
+def rough_ratio(above: int, ties: int, size: int, tau: float) -> float:
+    """`ratio` in floats, for bets: they compare it with no level, so rounding does no harm."""
+    return (above + tau * (ties + 1)) / (size + 1)

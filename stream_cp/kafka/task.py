@@ -13,7 +13,7 @@ from stream_cp.config.schema import Config
 from stream_cp.conformal.monitors import Alarm
 from stream_cp.conformal.storage import Saved
 from stream_cp.engine.operator import Operator
-from stream_cp.engine.outputs import DeadLetter, Output
+from stream_cp.engine.outputs import DeadLetter
 from stream_cp.errors import RunError
 from stream_cp.kafka.changelog import Changelog
 from stream_cp.kafka.inbox import Inbox
@@ -22,6 +22,7 @@ from stream_cp.kafka.outbox import outgoing
 from stream_cp.kafka.topics import Topics
 from stream_cp.kafka.wire import Batch, Committed, Partition, Suspect
 from stream_cp.monitoring.metrics import Metrics
+from stream_cp.monitoring.observations import Observations
 
 log = logging.getLogger(__name__)
 
@@ -103,36 +104,39 @@ class Task:
 
         operator, before = self.operator, self.operator.tally.copy()
         deadline = time.monotonic() + WORK_SECONDS  # a hosted model can be slow
-        taking = self.inbox.take(share)
+        taking, records, seen = self.inbox.take(share), [], Observations()
         try:
+            # A slice at a time, so that its objects are made, used and freed within the processor's cache.
             while time.monotonic() < deadline and (some := list(islice(taking, _SLICE))):
                 operator.process(map(self._messages.of, some))
+                outputs = operator.take_outputs()
+                records += outgoing(outputs, self.topics, self.number, operator.tally)
+                seen.add(outputs)
         except Exception:  # such as a schema registry that is down, with part of the batch applied
             self.changelog.forget()
             raise
         if self.inbox.offsets() == self.saved:
             return None
         self.saved = self.inbox.offsets()
-        outputs = operator.take_outputs()
-        records = outgoing(outputs, self.topics, self.number, operator.tally)
         delta = self.changelog.write_delta(self._bookmark())
 
         def on_commit(offsets: list[int]) -> None:
             self.changelog.on_commit(offsets)
-            self._metrics.count(operator.tally.since(before), outputs)
-            self._log_trouble(outputs)
+            self._metrics.count(operator.tally.since(before), seen)
+            for trouble in seen.troubles:
+                self._warn(trouble)
 
         return Batch(records + delta, self._offsets(), on_commit)
 
-    def _log_trouble(self, outputs: list[Output]) -> None:
-        for output in outputs:
-            if type(output) is Alarm:
-                self._warn(output.kind, f"partition {self.number}, {output.kind} alarm: {output.message}")
-            elif type(output) is DeadLetter:
-                self._warn(output.reason, f"rejected {output.source.place}: {output.error}")
-
-    def _warn(self, kind: str, text: str) -> None:
+    def _warn(self, trouble: Alarm | DeadLetter) -> None:
         """Each kind once a minute at most: a lasting drift sounds often."""
+        if isinstance(trouble, Alarm):
+            kind, text = (
+                str(trouble.kind),
+                f"partition {self.number}, {trouble.kind} alarm: {trouble.message}",
+            )
+        else:
+            kind, text = trouble.reason, f"rejected {trouble.source.place}: {trouble.error}"
         if time.monotonic() > self._quiet_until.get(kind, 0):
             self._quiet_until[kind] = time.monotonic() + 60
             log.warning("%s", text)

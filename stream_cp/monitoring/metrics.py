@@ -5,9 +5,9 @@ summed over workers and across restarts.
 """
 
 from collections import deque
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from itertools import product
-from math import inf, nan
+from math import nan
 from typing import get_args
 
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram
@@ -18,10 +18,10 @@ from stream_cp.conformal.monitors import Kind
 from stream_cp.conformal.rule import Level
 from stream_cp.engine.fields import as_class
 from stream_cp.engine.operator import Operator
-from stream_cp.engine.outputs import Outcome, Output, Region
 from stream_cp.engine.records import REASONS
 from stream_cp.engine.tally import MAX_NAMES, OTHER, Key
 from stream_cp.monitoring.histogram import BulkHistogram
+from stream_cp.monitoring.observations import Observations
 
 RECENT_OUTCOMES = 1_000
 
@@ -90,15 +90,13 @@ class Metrics:
         )
         self._delay = self._bulk("label_delay_seconds", "From an event to its label.", _DELAY_BUCKETS)
 
-    def count(self, counts: Mapping[Key, int], outputs: Sequence[Output]) -> None:
+    def count(self, counts: Mapping[Key, int], seen: Observations) -> None:
         """Call once the outputs are committed, with what the tally gained in making them."""
         for key, count in counts.items():
             (self._counters.get(key) or self._named_counter(*key)).inc(count)
-        sizes = [each.size for each in outputs if type(each) is Region and each.region.status != "warming_up"]
-        outcomes = [each for each in outputs if type(each) is Outcome]
-        self._size.observe([size for size in sizes if size < inf])
-        self._delay.observe([outcome.delay for outcome in outcomes])
-        self._recent.extend([not outcome.covered for outcome in outcomes if outcome.status != "warming_up"])
+        self._size.observe(seen.sizes)
+        self._delay.observe(seen.delays)
+        self._recent.extend(seen.misses)
         if self._recent:
             self._error_rate.set(sum(self._recent) / len(self._recent))
 

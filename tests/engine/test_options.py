@@ -7,6 +7,7 @@ import pytest
 from stream_cp import IntervalCalibrator, SetCalibrator
 from stream_cp.errors import UsageError
 from stream_cp.monitoring.metrics import Metrics
+from stream_cp.monitoring.observations import Observations
 from tests.engine import models
 from tests.engine.driver import Driver
 
@@ -119,7 +120,7 @@ def test_names_are_capped_in_the_tally_and_in_the_metrics():
     for number, driver in enumerate(drivers):
         for id in range(200):
             driver.event(id, {"a": 1}, label=f"class {number} {id}")
-        metrics.count(driver.operator.tally, driver.outputs)
+        metrics.count(driver.operator.tally, Observations(driver.outputs))
     assert len(drivers[0].summary.classes) == 51
     (family,) = (each for each in metrics.registry.collect() if each.name == "stream_cp_class_outcomes")
     samples = [sample for sample in family.samples if sample.name.endswith("_total")]

@@ -5,6 +5,7 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from stream_cp.kafka.health import Health
 from stream_cp.monitoring.metrics import Metrics
+from stream_cp.monitoring.observations import Observations
 from tests.engine.driver import Driver
 
 
@@ -12,7 +13,7 @@ def scrape(*drivers):
     metrics = Metrics(drivers[0].config)
     Health(metrics)
     for driver in drivers:
-        metrics.count(driver.operator.tally, driver.outputs)
+        metrics.count(driver.operator.tally, Observations(driver.outputs))
     metrics.show({number: driver.operator for number, driver in enumerate(drivers)})
     families = text_string_to_metric_families(generate_latest(metrics.registry).decode())
     return [sample for family in families for sample in family.samples]

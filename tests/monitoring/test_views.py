@@ -7,6 +7,7 @@ from rich.console import Console
 
 from stream_cp.kafka.health import Health
 from stream_cp.monitoring.metrics import Metrics
+from stream_cp.monitoring.observations import Observations
 from stream_cp.monitoring.terminal import live_view
 from tests.engine.driver import Driver
 from tests.engine.test_state import load, snapshot
@@ -21,7 +22,7 @@ def stream(labels, *settings):
 
 def observed(driver, registry=None):
     metrics = Metrics(driver.config, registry)
-    metrics.count(driver.operator.tally, driver.outputs)
+    metrics.count(driver.operator.tally, Observations(driver.outputs))
     metrics.show({0: driver.operator})
     return metrics
 

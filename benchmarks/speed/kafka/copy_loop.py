@@ -1,5 +1,6 @@
 """The least that an exactly-once program on kafka-python can do: copy bytes, without looking at them."""
 
+import gc
 import sys
 
 from kafka import KafkaConsumer, KafkaProducer, OffsetAndMetadata
@@ -42,4 +43,6 @@ def main(address, group, source, target):
 
 
 if __name__ == "__main__":
+    gc.freeze()  # as `stream-cp run` does
+    gc.set_threshold(100_000)
     main(*sys.argv[1:])

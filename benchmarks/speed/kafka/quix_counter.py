@@ -3,6 +3,7 @@
 It does none of the statistics, and writes a shorter record than a region.
 """
 
+import gc
 import sys
 
 from quixstreams import Application
@@ -35,4 +36,6 @@ def main(address, group, source, target, folder):
 
 
 if __name__ == "__main__":
+    gc.freeze()  # as `stream-cp run` does
+    gc.set_threshold(100_000)
     main(*sys.argv[1:])
