@@ -6,7 +6,7 @@ from importlib import import_module
 from benchmarks.speed import machine
 from benchmarks.speed.effort import CLIENTS, Effort
 
-PARTS = ("sets", "intervals", "pool", "transductive", "throughput", "workers", "latency")
+PARTS = ("sets", "intervals", "pool", "transductive", "throughput", "profile", "workers", "latency")
 
 
 def main():

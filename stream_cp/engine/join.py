@@ -72,9 +72,10 @@ class Join:
         if id in self.pending.entries:
             self.pending.take(id)
             self.immature.take(id)
-        self.settled.put(id, fate)
-        while len(self.settled.entries) > self._settings.max_settled:
-            self.settled.drop_oldest()
+        settled = self.settled
+        settled.put(id, fate)
+        while len(settled.entries) > self._settings.max_settled:
+            settled.take(next(iter(settled.entries)))
 
     def matured(self, now: float) -> Iterator[str]:
         """Events that have come of age, in their order. The caller takes each out of `immature`."""

@@ -142,7 +142,7 @@ class Operator:
             region = self.predictor.predict(event)
         except ValueError as error:
             raise BadRecord.from_users_code(error) from None
-        self._emit(Region(event.id, event.source.key, region), time)
+        self._emit(event, region, None, time)
         self._judge(event.id, label.value, region, region, 0.0)
         if self._own_labels_tick:
             self.join.label_clock.tick(time)
@@ -156,16 +156,17 @@ class Operator:
         region = self.predictor.region(ticket)
         if event.label:
             self._fit(event.label, region)
-        output = Region(event.id, event.source.key, region, self._audit(event.id))
-        if output.audit is False:
+        if (audit := self._audit(event.id)) is False:
             self.join.settle(event.id, UNAUDITED)
         else:
             self.join.hold_ticket(event.id, time, packed)
-        self._emit(output, time)
+        self._emit(event, region, audit, time)
         if early := take_label(self.join.early, event.id):
             self._on_label(*early)
 
-    def _emit(self, output: Region, time: float) -> None:
+    def _emit(self, event: Event, region: AnyRegion, audit: bool | None, time: float) -> None:
+        size = len(region.labels) if isinstance(region, PredictionSet) else region.width
+        output = Region(event.id, event.source.key, region, size, audit)
         self.join.event_clock.tick(time)
         self.rows += 1
         self.total_size += self.tally.count_region(output)

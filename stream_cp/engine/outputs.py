@@ -45,12 +45,8 @@ class Region(Struct, frozen=True, gc=False):
     id: str
     key: bytes | None
     region: AnyRegion
-    audit: bool | None = None
-
-    @property
-    def size(self) -> float:
-        region = self.region
-        return len(region.labels) if isinstance(region, PredictionSet) else region.width
+    size: float
+    audit: bool | None
 
     def to_json(self) -> bytes:
         region = self.region

@@ -39,9 +39,6 @@ class Table:
                 self.journal[id] = None
         return value
 
-    def drop_oldest(self) -> None:
-        self.take(next(iter(self.entries)))
-
     def apply(self, changes: Iterable[Change]) -> None:
         journal, self.journal = self.journal, None
         for id, value in changes:

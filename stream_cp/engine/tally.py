@@ -42,10 +42,10 @@ class Tally(dict[Key, int]):
             self["unaudited_events",] += 1
         if status == "warming_up":
             return 0
-        if (size := output.size) == inf:
+        if output.size == inf:
             self["unbounded",] += 1
             return 0
-        return size
+        return output.size
 
     def count_outcome(self, region: AnyRegion, judged: Outcome) -> None:
         label, status, outcome = judged.label, judged.status, "covered" if judged.covered else "missed"

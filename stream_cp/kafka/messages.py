@@ -21,20 +21,21 @@ ORIGIN = "stream-cp-origin"
 class Messages:
     def __init__(self, config: Config) -> None:
         self._names = Names.of(config)
+        self._event_topics = {self._names.sources[0], self._names.inputs[0]}
         named = {"events.decoder": config.events.decoder, "labels.decoder": config.labels.decoder}
         self._decoders = [resolve(key, name) if name else None for key, name in named.items()]
         self._registry = Registry(url) if (url := config.kafka.schema_registry) else None
 
     def of(self, record: Received) -> Message:
         place = f"topic {record.topic}, partition {record.partition}, offset {record.offset}"
-        names, value, headers, timestamp = self._names, record.value, record.headers, record.timestamp
-        if headers and headers[-1][0] == ORIGIN and record.topic not in names.sources:
+        value, headers, timestamp = record.value, record.headers, record.timestamp
+        if headers and headers[-1][0] == ORIGIN and record.topic not in self._names.sources:
             stamp, place = (headers[-1][1] or b"").decode().split(" ", 1)
             headers, timestamp = headers[:-1], int(stamp)
-        on_labels_topic = record.topic != names.sources[0] and record.topic != names.inputs[0]
+        on_labels_topic = record.topic not in self._event_topics
         decoder, fields = self._decoders[on_labels_topic], None
         # Confluent's framing is a zero, then a schema's id in four bytes. No JSON text begins so.
-        if value is not None and (decoder or (value[:1] == b"\0" and len(value) > 4)):
+        if value is not None and (decoder or (len(value) > 4 and value[0] == 0)):
             fields = self._read(value, decoder)
             value = None if fields is None else value
         return Message(Source(place, value, record.key), timestamp / 1000, headers, on_labels_topic, fields)

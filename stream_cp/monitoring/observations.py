@@ -18,8 +18,8 @@ class Observations:
     def add(self, outputs: Iterable[Output]) -> None:
         for output in outputs:
             if type(output) is Region:
-                if output.region.status != "warming_up" and (size := output.size) < inf:
-                    self.sizes.append(size)
+                if output.region.status != "warming_up" and output.size < inf:
+                    self.sizes.append(output.size)
             elif type(output) is Outcome:
                 self.delays.append(output.delay)
                 if output.status != "warming_up":
