@@ -8,11 +8,12 @@ The same records in the same order give the same outputs, whichever host feeds t
 
 from collections.abc import Iterable
 from math import inf
-from typing import Any
+from typing import Any, cast
 
 from msgspec import structs
 
 from stream_cp.config.schema import Config
+from stream_cp.conformal.monitors import Alarm
 from stream_cp.conformal.sets import PredictionSet
 from stream_cp.engine.audit import auditor
 from stream_cp.engine.decoding import Decoder
@@ -58,9 +59,9 @@ class Operator:
         self._audit = auditor(config.labels.audit_fraction, config.calibration.seed)
         # An event's own label would hide how far a labels topic lags.
         self._own_labels_tick = not config.labels.topic
-        # A label that comes on its event needs no table, unless it may wait or a user's code may refuse it.
-        users_code = self.model or callable(self.task.blank.score)
-        self._judges_at_once = not (users_code or self.join.maturity or config.labels.audit_fraction < 1)
+        # In a run no label may have to wait, and nothing may refuse a record that has decoded.
+        may_refuse = self.model or callable(self.task.blank.score) or self.task.blank._plan.label_levels
+        self._may_run = not (may_refuse or self.join.maturity or config.labels.audit_fraction < 1)
         self._target = self.task.blank._plan.target
         self._outputs: list[Output] = []
 
@@ -70,8 +71,20 @@ class Operator:
         return monitors.calibrator.pool_size if monitors else 0
 
     def process(self, messages: Iterable[Message]) -> None:
+        """Accepts each in turn. Events that bring their labels, while nothing waits, go in runs."""
+        join, run = self.join, []
         for record in self.decode(messages):
+            in_run = self._may_run and not (join.pending.entries or join.early.entries)
+            if in_run and type(record) is Event and record.label and record.id not in join.settled.entries:
+                join.settle(record.id, LABELLED)
+                run.append(record)
+                continue
+            if run:
+                self._on_run(run)
+                run = []
             self.accept(record)
+        if run:
+            self._on_run(run)
 
     def decode(self, messages: Iterable[Message], *, id_optional: bool = False) -> list[Decoded]:
         """Touches no state. A frozen model fills in the predictions of the whole batch at once."""
@@ -119,35 +132,32 @@ class Operator:
         self.tally["rejected", letter.reason] += 1
         self._outputs.append(letter)
 
+    def _on_run(self, events: list[Event]) -> None:
+        """What `accept` would do with each, with no tables and a step at a time, which is quicker."""
+        for event, label, region, alarms in cast(Calibrated, self.predictor).predict_and_learn(events):
+            time = self._time_of(event)
+            self._emit_region(event, region, None, time)
+            self._emit_outcome(event.id, label, region, 0.0, alarms)
+            if self._own_labels_tick:
+                self.join.label_clock.tick(time)
+
     def _on_event(self, event: Event) -> None:
-        join, id, label, time = self.join, event.id, event.label, self._time_of(event)
-        try:
-            if id in join.pending.entries or id in join.settled.entries:
-                self.tally["duplicate_events",] += 1
-            elif label and self._judges_at_once and id not in join.early.entries:
-                self._predict_and_judge(event, label, time)
-                label = None
-            else:
-                self._predict_and_hold(event, time)
-        except BadRecord as error:
-            self._reject(DeadLetter.of(event.source, error))
-            return
-        if label:
-            self._on_label(label, time, ticks=self._own_labels_tick)
-        if join.pending.entries or join.early.entries:
-            self._sweep(final=False)
+        time = self._time_of(event)
+        if event.id in self.join.pending.entries or event.id in self.join.settled.entries:
+            self.tally["duplicate_events",] += 1
+        else:
+            try:
+                self._predict(event, time)
+            except BadRecord as error:
+                self._reject(DeadLetter.of(event.source, error))
+                return
+            if early := take_label(self.join.early, event.id):
+                self._on_label(*early)
+        if event.label:
+            self._on_label(event.label, time, ticks=self._own_labels_tick)
+        self._sweep(final=False)
 
-    def _predict_and_judge(self, event: Event, label: Label, time: float) -> None:
-        try:
-            region = self.predictor.predict(event)
-        except ValueError as error:
-            raise BadRecord.from_users_code(error) from None
-        self._emit(event, region, None, time)
-        self._judge(event.id, label.value, region, region, 0.0)
-        if self._own_labels_tick:
-            self.join.label_clock.tick(time)
-
-    def _predict_and_hold(self, event: Event, time: float) -> None:
+    def _predict(self, event: Event, time: float) -> None:
         try:
             ticket = self.predictor.predict(event)
             packed = pack(ticket)
@@ -160,11 +170,9 @@ class Operator:
             self.join.settle(event.id, UNAUDITED)
         else:
             self.join.hold_ticket(event.id, time, packed)
-        self._emit(event, region, audit, time)
-        if early := take_label(self.join.early, event.id):
-            self._on_label(*early)
+        self._emit_region(event, region, audit, time)
 
-    def _emit(self, event: Event, region: AnyRegion, audit: bool | None, time: float) -> None:
+    def _emit_region(self, event: Event, region: AnyRegion, audit: bool | None, time: float) -> None:
         size = len(region.labels) if isinstance(region, PredictionSet) else region.width
         output = Region(event.id, event.source.key, region, size, audit)
         self.join.event_clock.tick(time)
@@ -214,9 +222,14 @@ class Operator:
             alarms = self.predictor.learn(ticket, value)
         except Exception as error:
             raise BadRecord.from_users_code(error) from None
+        self.join.settle(id, LABELLED)
+        self._emit_outcome(id, value, region, delay, alarms)
+
+    def _emit_outcome(
+        self, id: str, value: Any, region: AnyRegion, delay: float, alarms: Iterable[Alarm]
+    ) -> None:
         delay = delay if self.timed else int(delay)
         outcome = Outcome(id, value, value in region, delay, region._status_of(value))
-        self.join.settle(id, LABELLED)
         self.tally.count_outcome(region, outcome)
         self._outputs.append(outcome)
         if outcome.status != "warming_up":

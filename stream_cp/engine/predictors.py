@@ -1,6 +1,7 @@
 """What the operator asks for regions and tells of labels, and its simplest kind: one calibrator, watched."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from functools import partial
 from typing import Any, Protocol
 
 from stream_cp.conformal.monitors import Alarm, Monitors
@@ -46,12 +47,11 @@ class Calibrated:
         self.ticket_type: Any = task.region_type
         self.calibrator: Any = task.calibrator_type(**task.options)
         self.monitors = Monitors(self.calibrator, false_alarm_every)
-        self._request = task.request
+        predict: Any = self.calibrator.predict
+        self._predict: Any = partial(predict, **task.request) if task.request else predict
 
     def predict(self, event: Event) -> Any:
-        if self._request:
-            return self.calibrator.predict(event.prediction, group=event.group, **self._request)
-        return self.calibrator.predict(event.prediction, group=event.group)
+        return self._predict(event.prediction, group=event.group)
 
     def region(self, ticket: AnyRegion) -> AnyRegion:
         return ticket
@@ -59,6 +59,15 @@ class Calibrated:
     def learn(self, ticket: AnyRegion, label: Any) -> list[Alarm]:
         self.calibrator.update(ticket, label)
         return self.monitors.update(ticket, label)
+
+    def predict_and_learn(self, events: list[Event]) -> Iterable[tuple[Event, Any, AnyRegion, list[Alarm]]]:
+        """Each with its own label, in turn. The monitors can follow after, as they change no region."""
+        labels, regions = [event.label.value for event in events if event.label], []
+        for event, label in zip(events, labels, strict=True):
+            regions.append(region := self._predict(event.prediction, group=event.group))
+            self.calibrator.update(region, label)
+        alarms = [self.monitors.update(region, label) for region, label in zip(regions, labels, strict=True)]
+        return zip(events, labels, regions, alarms, strict=True)
 
     def save(self) -> Saved:
         return save_monitored(self.monitors)
