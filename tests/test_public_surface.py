@@ -112,6 +112,7 @@ MEMBERS = {
         "confidence",
         "confidence_level",
         "credibility",
+        "empty",
         "group",
         "includes_unknown",
         "labels",
@@ -130,7 +131,7 @@ MEMBERS = {
         "update(region, label)",
     },
     "TransductiveClassifier": {
-        "learn_one(x, y, *, event_id=None, with_set=False, confidence_level=None)",
+        "learn_one(x, y, *, event_id=None, with_set=False, confidence_level=None, with_p_values=True)",
         "predict_one(x, with_set=False, *, event_id=None, confidence_level=None, with_p_values=True)",
         "predict_proba_one(x, *, event_id=None)",
     },

@@ -6,8 +6,8 @@ from typing import Annotated, Any, Literal
 
 from msgspec import Meta, Struct, field
 
-from stream_cp.conformal.calibrator import FREEZE_AFTER, MAX_GROUPS
 from stream_cp.conformal.monitors import FALSE_ALARM_EVERY
+from stream_cp.conformal.options import FREEZE_AFTER, MAX_GROUPS
 from stream_cp.conformal.rule import Level
 
 Count = Annotated[int, Meta(ge=1, le=2**62)]

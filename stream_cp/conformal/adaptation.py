@@ -130,7 +130,7 @@ class AutoRadius(Paced):
             bound += (high - low) * self._shift
         elif self._shift > 0:
             # Nearly all scores tie at the bottom, and the few above may be wild: climb them by rank.
-            last = self.pool.size - self.pool.above_and_equal(bound)[0] - 1
+            last = self.pool.count_up_to(bound) - 1
             bound = self.pool[last + int(self._shift * (self.pool.size - last))]
         return min(bound, low + self._HEADROOM * (high - low)), True
 

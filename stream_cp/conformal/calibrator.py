@@ -12,8 +12,6 @@ from typing import Any, Generic, Protocol, TypeVar
 
 from stream_cp.conformal import rule
 from stream_cp.conformal.draws import Draws
-from stream_cp.conformal.options import FREEZE_AFTER as FREEZE_AFTER
-from stream_cp.conformal.options import MAX_GROUPS as MAX_GROUPS
 from stream_cp.conformal.options import Options, Plan
 from stream_cp.conformal.storage import Saved
 from stream_cp.conformal.strata import Status as Status

@@ -1,7 +1,7 @@
 """Seeded uniform draws whose whole state is a count."""
 
-from functools import lru_cache
 from hashlib import blake2b
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,27 +16,29 @@ class Draws:
     restored stream goes on exactly where it stopped, in every version of Python and numpy.
     """
 
+    # The page of draws last made, and its number: numpy makes many for the price of a few.
+    _page: list[float]
+    _number = -1
+
     def __init__(self, seed: int, purpose: str) -> None:
         self._origin = int.from_bytes(blake2b(f"{purpose} {seed}".encode(), digest_size=8).digest())
         self.count = 0
 
+    def __getstate__(self) -> dict[str, Any]:
+        return {"_origin": self._origin, "count": self.count}
+
     def draw(self) -> float:
-        count = self.count
+        number, place = divmod(self.count, _PAGE)
+        if number != self._number:
+            self._page, self._number = _uniforms(self._origin, number * _PAGE, _PAGE).tolist(), number
         self.count += 1
-        return _page(self._origin, count // _PAGE)[count % _PAGE]
+        return self._page[place]
 
     def sample(self, population: int, count: int) -> NDArray[np.intp]:
         """Up to `count` distinct indices below `population`, in random order."""
         order = np.argsort(_uniforms(self._origin, self.count, population), kind="stable")
         self.count += population
         return order[:count]
-
-
-@lru_cache(maxsize=256)
-def _page(origin: int, number: int) -> list[float]:
-    """numpy makes many draws for the price of a few."""
-    draws: list[float] = _uniforms(origin, number * _PAGE, _PAGE).tolist()
-    return draws
 
 
 def _uniforms(origin: int, after: int, count: int) -> NDArray[np.float64]:

@@ -78,7 +78,7 @@ class Absolute(TwoWay):
             upper = nextafter(upper, _DOWN)
         elif not nextafter(upper, inf) - centre > above:
             upper = reach(centre, above)
-        return lower, upper
+        return lower or 0.0, upper  # not -0.0
 
 
 class Signed(Absolute):

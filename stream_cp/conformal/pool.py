@@ -32,6 +32,8 @@ class Ranked(Protocol):
 
     def count_below(self, score: float, /) -> int: ...
 
+    def count_up_to(self, score: float, /) -> int: ...
+
     def above_and_equal(self, score: float, /) -> tuple[int, int]: ...
 
 
@@ -204,7 +206,10 @@ class Mirror:
         return -self._pool[self._pool.size - 1 - rank]
 
     def count_below(self, score: float) -> int:
-        return self._pool.above_and_equal(-score)[0]
+        return self._pool.size - self._pool.count_up_to(-score)
+
+    def count_up_to(self, score: float) -> int:
+        return self._pool.size - self._pool.count_below(-score)
 
     def above_and_equal(self, score: float) -> tuple[int, int]:
         above, equal = self._pool.above_and_equal(-score)

@@ -49,6 +49,10 @@ class PredictionSet(Struct, frozen=True, array_like=True):
     # By label, while any class is not ready: how ready each is, in the order of `prediction`.
     _readiness: tuple[int, ...] = ()
 
+    @property
+    def empty(self) -> bool:
+        return not self
+
     def _status_of(self, label: Any) -> Status:
         """A set that is warming up for one class can still miss another, and such a miss must count."""
         if not self._readiness:
@@ -65,6 +69,9 @@ class PredictionSet(Struct, frozen=True, array_like=True):
 
     def __len__(self) -> int:
         return len(self.labels)
+
+    def __bool__(self) -> bool:
+        return bool(self.labels) or self.includes_unknown
 
     def __repr__(self) -> str:
         listed = [*map(repr, self.labels), *["..."] * self.includes_unknown]
@@ -196,7 +203,7 @@ class SetCalibrator(Calibrator[PredictionSet]):
             labels.sort(key=probabilities.__getitem__, reverse=True)
         elif not labels and self.never_empty and probabilities:
             labels = [max(probabilities, key=probabilities.__getitem__)]
-        region = PredictionSet(
+        region = PredictionSet(  # by position, which is much quicker
             tuple(labels),
             includes_unknown,
             (one_off or self._level).value,
@@ -218,7 +225,8 @@ class SetCalibrator(Calibrator[PredictionSet]):
 
     def update(self, region: PredictionSet, label: Any) -> bool:
         """Learn the true label of an earlier prediction, and say whether its set covered it."""
-        score, covered = self._score(region, label), label in region.labels or label in region
+        score = self._score(region, label)
+        covered = label in region.labels or label in region  # the first test mostly spares a call
         if region._marks:
             self._feed_back(region, label, not covered)
         self._strata.add(region.group, label if self.by_label else None, score)

@@ -36,7 +36,7 @@ def parse(message: Message) -> dict[str, Any]:
     if fields is None:
         return unwrap(from_json(value))
     if isinstance(fields, BadRecord):
-        raise fields
+        raise fields.copy()
     return unwrap(fields)
 
 

@@ -75,6 +75,10 @@ class BadRecord(Exception):
         super().__init__(str(cause))
         self.reason = reason
 
+    def copy(self) -> "BadRecord":
+        """With no traceback. One would lead back to the `Message` that holds this, and neither be freed."""
+        return BadRecord(self.reason, self)
+
     @classmethod
     def from_users_code(cls, error: Exception) -> "BadRecord":
         """A hosted model or a score function can raise anything."""

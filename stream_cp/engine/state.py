@@ -149,8 +149,7 @@ def _bodies(
         for start in range(0, len(raw), _FRAME_BYTES):
             yield _encode(Scores(pool, raw[start : start + _FRAME_BYTES].tobytes()))
     for name, entries in changes.items():
-        remaining = iter(entries)
-        while batch := list(islice(remaining, _FRAME_ENTRIES)):
+        for batch in _batches(iter(entries)):
             yield _encode(Entries(name, batch))
     yield _encode(
         Checkpoint(
@@ -165,6 +164,14 @@ def _bodies(
             operator.allowed_misses,
         )
     )
+
+
+def _batches(changes: Iterator[Change]) -> Iterator[list[Change]]:
+    while batch := list(islice(changes, _FRAME_ENTRIES)):
+        if sum([len(value) for _, value in batch if value]) <= _FRAME_BYTES:
+            yield batch
+        else:
+            yield from ([change] for change in batch)
 
 
 def _tables(operator: Operator) -> dict[TableName, Table]:

@@ -6,8 +6,8 @@ from typing import Any
 
 from river import base
 
-from stream_cp.conformal.calibrator import FREEZE_AFTER, MAX_GROUPS
 from stream_cp.conformal.monitors import FALSE_ALARM_EVERY
+from stream_cp.conformal.options import FREEZE_AFTER, MAX_GROUPS
 from stream_cp.conformal.sets import PredictionSet
 from stream_cp.estimators.tasks import Classification
 from stream_cp.estimators.transductive import TransductiveClassifier

@@ -114,6 +114,4 @@ class EmptyRate(_RegionMean):
     """The share of regions that hold nothing."""
 
     def _measure(self, label: Any, region: PredictionSet | PredictionInterval) -> float:
-        if isinstance(region, PredictionSet):
-            return not region.labels and not region.includes_unknown
         return region.empty

@@ -6,9 +6,9 @@ from typing import Any
 
 from river import base
 
-from stream_cp.conformal.calibrator import FREEZE_AFTER, MAX_GROUPS
 from stream_cp.conformal.intervals import PredictionInterval
 from stream_cp.conformal.monitors import FALSE_ALARM_EVERY
+from stream_cp.conformal.options import FREEZE_AFTER, MAX_GROUPS
 from stream_cp.estimators.tasks import Regression
 from stream_cp.estimators.wrapper import MAX_PENDING, ConformalWrapper
 

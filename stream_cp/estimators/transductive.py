@@ -6,6 +6,7 @@ from math import atan, pi
 from typing import Any
 
 import numpy as np
+from msgspec import structs
 from river import base
 
 from stream_cp.conformal import rule
@@ -76,6 +77,7 @@ class TransductiveClassifier(base.Classifier):
         event_id: Hashable = None,
         with_set: bool = False,
         confidence_level: float | Fraction | None = None,
+        with_p_values: bool = True,
     ) -> None:
         """The keywords are those that River's evaluation repeats from `predict_one`. None is needed."""
         check_hashable_class(y)
@@ -92,11 +94,14 @@ class TransductiveClassifier(base.Classifier):
         confidence_level: float | Fraction | None = None,
         with_p_values: bool = True,
     ) -> Any:
-        """The class with the largest p-value or, `with_set`, a `PredictionSet`, which always has p-values."""
+        """The class with the largest p-value or, `with_set`, a `PredictionSet`."""
         if not with_set:
             return next(iter(self._predict_set(x, self._level, 1.0).prediction), None)
         level = self._level if confidence_level is None else rule.Level(confidence_level)
-        return self._predict_set(x, level, self._taus.draw() if self.smoothed else 1.0)
+        region = self._predict_set(x, level, self._taus.draw() if self.smoothed else 1.0)
+        if with_p_values:
+            return region
+        return structs.replace(region, p_values=None, confidence=None, credibility=None)
 
     def predict_proba_one(  # type: ignore[override]
         self, x: Any, *, event_id: Hashable = None, _as_conformities: bool = False

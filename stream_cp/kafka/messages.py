@@ -56,7 +56,7 @@ class Messages:
                 raise BadRecord("undecodable", reader)
             return _decoded(reader, value[5:], f"not written with schema {id}")
         except BadRecord as error:
-            return error
+            return error.copy()
 
 
 def _decoded(read: Callable[[bytes], Any], data: bytes, failure: str) -> dict[str, Any] | None:

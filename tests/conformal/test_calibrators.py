@@ -118,3 +118,17 @@ def test_a_remembered_threshold_equals_a_sorted_list_through_blocks_ties_and_bul
             calibrator.calibrate([0.0] * len(labels), labels)
         for label in labels:
             insort(scores, label)
+
+
+def test_a_set_is_empty_only_if_it_holds_no_class_at_all():
+    calibrator = SetCalibrator(0.5)
+    everything = calibrator.predict({})
+    calibrator.calibrate([{"cat": 1.0}], ["cat"])
+    regions = everything, calibrator.predict({"cat": 0.5}), calibrator.predict({"cat": 1.0})
+    assert [(bool(each), each.empty) for each in regions] == [(True, False), (False, True), (True, False)]
+
+
+def test_an_end_at_zero_has_no_sign():
+    calibrator = IntervalCalibrator(0.5)
+    calibrator.calibrate([1.0], [1.0])
+    assert repr(calibrator.predict(-0.0)).startswith("<PredictionInterval [0, 0]")

@@ -183,14 +183,15 @@ def test_the_default_regressor_follows_labels_that_start_out_constant():
     assert width_after(lambda id, size, noise: 1e6 * (5 * size + noise) * (id > 50)) < 6e6
 
 
-def test_the_default_classifier_refuses_a_class_past_its_limit_and_goes_on(monkeypatch):
+def test_the_default_classifier_judges_a_class_past_its_limit_but_does_not_learn_it(monkeypatch, caplog):
     monkeypatch.setattr(guarded, "MAX_CLASSES", 3)
     driver = hosting("classification", "default")
-    for id, label in enumerate("abcda"):
+    for id, label in enumerate("abcdeaa"):
         driver.send({"id": id, "features": {"size": 1}, "label": label})
-    (letter,) = driver.dead_letters
-    assert "at most 3 classes, and 'd' is one more" in letter["error"]
-    assert [outcome["label"] for outcome in driver.outcomes] == [*"abca"]
+    (warning,) = caplog.messages
+    assert "at most 3 classes, and 'd' is one more" in warning
+    assert [outcome["label"] for outcome in driver.outcomes] == [*"abcdeaa"]
+    assert sorted(driver.regions[-1]["set"]) == [*"abc"]
 
 
 @pytest.mark.parametrize(

@@ -134,3 +134,11 @@ def test_a_cure_for_biased_labels_may_be_dropped_but_not_added_to_an_old_pool(se
     assert load(Driver(), snapshot(Driver("regression", setting))) == "bookmark"
     with pytest.raises(StateError, match=setting.partition("=")[0]):
         load(Driver("regression", setting), snapshot(Driver()))
+
+
+def test_large_entries_are_saved_a_few_at_a_time():
+    driver = Driver()
+    for id in range(20):
+        driver.send({"id": id, "label": 1, "note": "x" * 200_000})
+    sizes = [*map(len, state.snapshot(driver.operator, None))]
+    assert sum(sizes) > 4_000_000 > 10 * max(sizes)

@@ -130,3 +130,10 @@ def test_a_bad_example_is_named_and_leaves_no_trace(x, y, message):
 def test_a_bad_score_function_is_named(scores, message):
     with pytest.raises(ValueError, match=message):
         TransductiveClassifier(score=lambda xs, ys: scores).predict_one({}, with_set=True)
+
+
+def test_p_values_can_be_declined():
+    model = TransductiveClassifier()
+    model.learn_one({"u": 0}, "a", with_p_values=False)
+    assert model.predict_one({"u": 1}, with_set=True, with_p_values=False).p_values is None
+    assert model.predict_one({"u": 1}, with_set=True).p_values == {"a": 1.0}

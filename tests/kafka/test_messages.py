@@ -1,5 +1,7 @@
 """Values that are not plain JSON."""
 
+import gc
+import weakref
 from datetime import UTC, datetime, timedelta
 from decimal import Decimal
 from types import SimpleNamespace
@@ -132,3 +134,12 @@ def test_what_is_over_a_topics_own_limit_becomes_a_cut_dead_letter(deploy):
     assert (region["reason"], region["truncated"], garbage["truncated"]) == ("too_large", True, True)
     assert "the region of id wide" in region["place"]
     wait_for(lambda: "offset 1: not valid JSON" in worker.log)
+
+
+def test_an_undecodable_record_leaves_nothing_behind():
+    driver = consume([(TOPICS[0].partition("=")[2], b"\0\0\0\0\1avro")])
+    assert [letter["reason"] for letter in driver.dead_letters] == ["undecodable"]
+    operator = weakref.ref(driver.operator)
+    del driver
+    gc.collect()
+    assert operator() is None

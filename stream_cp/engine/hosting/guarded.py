@@ -3,10 +3,13 @@
 Stored models are pickles that name these classes and their attributes, so none may move or be renamed.
 """
 
+import logging
 from collections import deque
 from typing import Any
 
 from river import base, linear_model
+
+log = logging.getLogger(__name__)
 
 # Each label costs a step for every class so far.
 MAX_CLASSES = 1_000
@@ -18,13 +21,21 @@ _FIRST = 32
 
 
 class CappedSoftmax(linear_model.SoftmaxRegression):
+    """A class past the cap stays unknown. To refuse its labels would hide their misses."""
+
+    _has_warned = False
+
     def learn_one(self, x: Any, y: Any) -> None:
-        if y not in self.weights and len(self.weights) >= MAX_CLASSES:
-            raise ValueError(
-                f"the default model learns at most {MAX_CLASSES:,} classes, and {y!r} is one more:"
-                " check that the label is the right field, and that the task is not regression"
+        if y in self.weights or len(self.weights) < MAX_CLASSES:
+            super().learn_one(x, y)
+        elif not self._has_warned:
+            self._has_warned = True
+            log.warning(
+                "the default model learns at most %s classes, and %r is one more: check that the label is the"
+                " right field, and that the task is not regression",
+                f"{MAX_CLASSES:,}",
+                y,
             )
-        super().learn_one(x, y)
 
 
 class Winsorised(base.Regressor):
