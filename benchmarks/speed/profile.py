@@ -2,6 +2,7 @@
 
 from functools import partial
 from itertools import islice
+from math import inf
 
 from msgspec import json
 
@@ -72,7 +73,7 @@ def working(task, inputs):
         lane.add(records, len(records))
         lane.end = len(records)
     while task.has_work():
-        batch = task.work(1)
+        batch = task.work(1, inf)
         batch.on_commit([0, 0])
         yield from (record.value for record in batch.records if record.to.topic == "regions")
 

@@ -52,7 +52,7 @@ def mapie(history, events, batch):
     with config_context(assume_finite=True, skip_parameter_validation=True):
         yield len(events.labels)
         for rows in batches:
-            yield from peer.predict_set(rows)[1]
+            yield peer.predict_set(rows)[1]
 
 
 def check(history, events):
@@ -60,7 +60,7 @@ def check(history, events):
         return [[label in region for label in CLASSES] for region in results(run)]
 
     def flags(run):
-        return [row.ravel().astype(bool).tolist() for row in results(run)]
+        return np.reshape(results(run), (-1, len(CLASSES))).astype(bool).tolist()
 
     theirs = flags(crepes(history, events))
     for name, contender in ours.both(SetCalibrator, history, events).items():

@@ -12,7 +12,7 @@ MATCHES = {"kafka-python": ("copy loop", COPY_LOOP, 0.6), "confluent": ("Quix St
 def measure(effort):
     contenders, comparisons = {}, []
     for task in ("classification", "regression"):
-        events = Events(task, effort.events(80_000))
+        events = Events(task, effort.events(250_000))
         for client in effort.clients:
             peer, program, least = MATCHES[client]
             us, them = f"stream-cp on {client}, {task}", f"{peer}, {task}"

@@ -9,7 +9,7 @@ from benchmarks.speed.kafka.programs import WORKERS
 def measure(effort):
     client = effort.clients[0]
     one, two = f"one worker on {client}", f"two workers on {client}"
-    worker, events = WORKERS[client], Events("classification", effort.events(60_000), partitions=2)
+    worker, events = WORKERS[client], Events("classification", effort.events(160_000), partitions=2)
     with running_broker() as broker:
         paces = backlog.race(broker, {one: (worker, events, 1), two: (worker, events, 2)}, effort.rounds(3))
     return backlog.report(paces, [(two, one, None)])

@@ -14,7 +14,8 @@ from typer import Option
 from stream_cp.cli.forecast import Forecast, Stream, forecast
 from stream_cp.cli.options import AsJson, ConfidenceLevel
 from stream_cp.cli.reporting import prose_console
-from stream_cp.config.schema import Calibration, Labels, span
+from stream_cp.config.durations import span
+from stream_cp.config.schema import Calibration, Labels
 from stream_cp.conformal.rule import Level
 from stream_cp.conformal.values import as_share
 from stream_cp.errors import UsageError

@@ -91,7 +91,7 @@ def _parse_override(override: str) -> tuple[str, Any]:
 def _check_key(key: str) -> Any:
     known = keys()
     if key.startswith("kafka.options."):
-        return Any
+        return str | list[Any]  # each client turns text into the number that it wants
     if key in known and key != "kafka.options":
         return known[key]
     same_name = [other for other in known if other.rpartition(".")[2] == key.rpartition(".")[2]]

@@ -1,21 +1,18 @@
 """The keys of the config, with their types and defaults. docs/configuration.md says what each one does."""
 
-import re
-from math import inf
 from typing import Annotated, Any, Literal
 
 from msgspec import Meta, Struct, field
 
+from stream_cp.config.durations import span
 from stream_cp.conformal.monitors import FALSE_ALARM_EVERY
 from stream_cp.conformal.options import FREEZE_AFTER, MAX_GROUPS
 from stream_cp.conformal.rule import Level
 
 Count = Annotated[int, Meta(ge=1, le=2**62)]
 Text = Annotated[str, Meta(min_length=1)]
-Path = Annotated[str, Meta(pattern=r"^(@key\Z|@key\.|@headers\.|[^@])")]
+FieldPath = Annotated[str, Meta(pattern=r"^(@key\Z|@key\.|@headers\.|[^@])")]
 Topic = Annotated[str, Meta(pattern=r"^[a-zA-Z0-9._-]{1,249}\Z")]
-
-_SECONDS = {"ms": 0.001, "s": 1, "m": 60, "h": 3_600, "d": 86_400, "w": 604_800}
 
 
 class Section(Struct, frozen=True, forbid_unknown_fields=True):
@@ -56,11 +53,11 @@ class Monitor(Section, frozen=True):
 
 class Events(Section, frozen=True):
     topic: Topic | None = None
-    id: Path = "id"
+    id: FieldPath = "id"
     prediction: Text | Annotated[dict[str, Text], Meta(min_length=1)] = "prediction"
     features: Text | Annotated[tuple[Text, ...], Meta(min_length=1)] = "features"
-    label: Path = "label"
-    time: Path | None = None
+    label: FieldPath = "label"
+    time: FieldPath | None = None
     decoder: Text | None = None
     classes: tuple[str | bool | int | float, ...] = ()
     group: Text | tuple[Text, ...] = ()
@@ -72,9 +69,9 @@ class Events(Section, frozen=True):
 
 class Labels(Section, frozen=True):
     topic: Topic | None = None
-    id: Path = "id"
-    label: Path = "label"
-    time: Path | None = None
+    id: FieldPath = "id"
+    label: FieldPath = "label"
+    time: FieldPath | None = None
     decoder: Text | None = None
     wait: str | float = "7d"
     max_pending: Count = 1_000_000
@@ -129,6 +126,8 @@ class Kafka(Section, frozen=True):
             raise ValueError(f"security_protocol {protocol} would not use the username and password")
         if "SSL" not in protocol and (self.ca_file or self.cert_file or self.key_file):
             raise ValueError(f"security_protocol {protocol} would not use the certificate files")
+        if (self.key_file or self.key_password) and not self.cert_file:
+            raise ValueError("key_file and key_password need a cert_file")
 
     def __repr__(self) -> str:
         """Without the passwords, and without the options, which may hold more."""
@@ -179,19 +178,3 @@ class Config(Section, frozen=True):
                 raise ValueError(f"{key} is set, but task is {self.task}")
         if settings.pac_risk and self.model.schedule == "continuous":
             raise ValueError('calibration.pac_risk needs a fixed model, but model.schedule is "continuous"')
-
-
-def span(name: str, value: str | float, *, timed: bool) -> float:
-    """A duration in the stream's own unit: seconds, or rows where records have no time.
-
-    Rows never add up to a duration such as "7d". A bare number counts either.
-
-    >>> span("wait", "1.5h", timed=True), span("wait", "1.5h", timed=False), span("wait", 20, timed=False)
-    (5400.0, inf, 20.0)
-    """
-    match = re.fullmatch(r"(\d+(?:\.\d*)?) *(ms|[smhdw])?", str(value).strip())
-    if not match or not float(match[1]):
-        raise ValueError(f'{name} must be a duration such as "90s", "15m", "12h" or "7d", not {value!r}')
-    if not match[2]:
-        return float(match[1])
-    return float(match[1]) * _SECONDS[match[2]] if timed else inf

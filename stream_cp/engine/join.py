@@ -16,7 +16,8 @@ from typing import Any
 
 import msgspec
 
-from stream_cp.config.schema import Labels, span
+from stream_cp.config.durations import span
+from stream_cp.config.schema import Labels
 from stream_cp.engine.records import Label
 from stream_cp.engine.table import Table
 from stream_cp.errors import UsageError

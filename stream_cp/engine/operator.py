@@ -7,6 +7,7 @@ The same records in the same order give the same outputs, whichever host feeds t
 """
 
 from collections.abc import Iterable
+from itertools import islice
 from math import inf
 from typing import Any, cast
 
@@ -28,6 +29,9 @@ from stream_cp.engine.records import BadRecord, Event, Label, Message
 from stream_cp.engine.tally import Tally
 from stream_cp.engine.tasks import TASKS
 from stream_cp.errors import UsageError
+
+# By one record. After a leap of the clock, all that is due at once would not fit in a host's transaction.
+MAX_SWEPT = 100
 
 # None is a tombstone.
 Decoded = Event | Label | DeadLetter | None
@@ -267,14 +271,14 @@ class Operator:
         return now if now > -inf else max(self.join.event_clock.recent[-1], 0)
 
     def _sweep(self, *, final: bool) -> None:
-        join = self.join
+        join, most = self.join, None if final else MAX_SWEPT
         if join.immature.entries:
             # By the events' clock alone: when labels come must have no say in which of them count yet.
             now = join.event_clock.now() if self.timed else self.rows
-            for id in join.matured(inf if final else now):
+            for id in islice(join.matured(inf if final else now), most):
                 self._release(id)
         if join.pending.entries:
-            for id in join.overdue_predictions(final=final):
+            for id in islice(join.overdue_predictions(final=final), most):
                 self._release(id)
                 if id in join.pending:
                     self._expire(id)

@@ -5,6 +5,7 @@ import time
 from collections.abc import Collection, Mapping
 
 from stream_cp.engine.operator import Operator
+from stream_cp.kafka.sparing import Sparing
 from stream_cp.kafka.wire import Partition
 from stream_cp.monitoring.metrics import Metrics
 from stream_cp.monitoring.symptoms import labels_unmatched, mostly_rejected
@@ -19,7 +20,7 @@ class Health:
     def __init__(self, metrics: Metrics) -> None:
         self.problem: str | None = "starting"
         self._beat = time.monotonic()
-        self._quiet_until: dict[object, float] = {}
+        self._warnings = Sparing(WARNING_SECONDS)
         metrics.gauge("ready", "1 while all assigned partitions are served.").set_function(
             lambda: self.problem is None
         )
@@ -61,6 +62,5 @@ class Health:
                 " partitions: set kafka.repartition = true"
             )
         for check, advice in [(labels_unmatched, cause), (mostly_rejected, "Try stream-cp check")]:
-            if time.monotonic() > self._quiet_until.get(check, 0) and (symptom := check(operators)):
-                self._quiet_until[check] = time.monotonic() + WARNING_SECONDS
-                log.warning("%s. %s", symptom, advice)
+            if symptom := check(operators):
+                self._warnings.warn(check, f"{symptom}. {advice}")

@@ -31,9 +31,10 @@ class Lane:
         """Of the first record not yet taken."""
         return self.records[0].offset if self.records else self.fetched_to
 
-    @property
-    def full(self) -> bool:
-        return len(self.records) >= ENOUGH_RECORDS or (self.bytes >= ENOUGH_BYTES and len(self.records) > 1)
+    def is_full(self, share: float) -> bool:
+        """Of its share of what a worker reads ahead. The merge needs two records, however large."""
+        count = len(self.records)
+        return count > 1 and (count >= share * ENOUGH_RECORDS or self.bytes >= share * ENOUGH_BYTES)
 
     def next_time(self) -> float | None:
         """None if that is not known yet. Two records count, so one from the far future blocks nothing."""

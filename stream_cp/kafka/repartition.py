@@ -27,7 +27,10 @@ class Forwarder:
         self._topics, self._messages, self._decoder = topics, messages, decoder
         self._committed: dict[Partition, int] = {}
 
-    def work(self, share: float) -> Batch | None:
+    def has_work(self) -> bool:
+        return self.inbox.has_work()
+
+    def work(self, share: float, deadline: float) -> Batch | None:
         # The first batch is offsets alone. So where copies exist and offsets do not, those have been lost.
         copies = [self._copy(record) for record in self.inbox.take(share)] if self._committed else []
         offsets = self.inbox.offsets()

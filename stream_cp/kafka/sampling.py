@@ -1,4 +1,4 @@
-"""The newest records of the input topics, read with no consumer group and no producer."""
+"""The newest records of the input topics, read with no consumer group."""
 
 import time
 from collections.abc import Mapping
@@ -10,7 +10,7 @@ from stream_cp.kafka.clients import choose
 from stream_cp.kafka.clients.interface import Reader
 from stream_cp.kafka.messages import Messages
 from stream_cp.kafka.topics import Names
-from stream_cp.kafka.wire import Interrupted, Partition, Unreachable
+from stream_cp.kafka.wire import MAX_MESSAGE_BYTES, Interrupted, Partition, Unreachable
 from stream_cp.monitoring.sample import Sample
 
 # For each topic. Past either, the sample is what has been read so far.
@@ -23,6 +23,7 @@ def sample(config: Config, records: int) -> tuple[list[Sample], list[str]]:
     needed = [*names.sources, names.regions, *filter(None, [names.outcomes, config.output.dead_letters])]
     try:
         with closing(client.admin(config.kafka)) as admin, closing(client.reader(config.kafka)) as reader:
+            client.writer(config.kafka, MAX_MESSAGE_BYTES).close()  # only a writer refuses some options
             counts, samples = admin.partition_counts(needed), []
             for topic in filter(counts.__contains__, names.sources):
                 partitions = [Partition(topic, number) for number in range(counts[topic])]

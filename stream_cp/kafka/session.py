@@ -4,6 +4,7 @@ import time
 from collections.abc import Iterator
 from contextlib import ExitStack, closing
 from dataclasses import dataclass, field
+from itertools import count
 
 from stream_cp.config.schema import Config
 from stream_cp.conformal.storage import Saved
@@ -19,6 +20,7 @@ from stream_cp.kafka.messages import Messages
 from stream_cp.kafka.offsets import starting_offsets
 from stream_cp.kafka.repartition import Forwarder
 from stream_cp.kafka.restoring import Restore
+from stream_cp.kafka.sharing import gather
 from stream_cp.kafka.task import Task
 from stream_cp.kafka.wire import Batch, Interrupted, Membership, Partition
 from stream_cp.monitoring.metrics import Metrics
@@ -62,6 +64,7 @@ class Session:
         self._forwarder: Forwarder | None = None
         self._completeness: Iterator[None] | None = None
         self._surveyed_at = 0.0
+        self._turns = count()
         self.commits = 0
 
     def turn(self) -> None:
@@ -90,16 +93,14 @@ class Session:
     def _patience(self) -> float:
         if not self._membership:
             return 1  # kafka-python abandons a join that completes between two polls, so leave few gaps
-        forwarding = self._forwarder and self._forwarder.inbox.has_work()
-        busy = self._restore or forwarding or any(task.has_work() for task in self._held.tasks.values())
-        return 0 if busy else 0.1
+        return 0 if self._restore or any(source.has_work() for source in self._sources()) else 0.1
 
     def _work(self, membership: Membership) -> None:
-        workers: list[Task | Forwarder] = [*self._held.tasks.values(), *filter(None, [self._forwarder])]
-        if batches := [batch for worker in workers if (batch := worker.work(1 / len(workers)))]:
+        if batches := gather(self._sources(), next(self._turns)):
             self._commit(batches, membership)
-        for partition, lane in self._lanes():
-            self._member.set_paused(partition, lane.full)
+        lanes = dict(self._lanes())
+        for partition, lane in lanes.items():
+            self._member.set_paused(partition, lane.is_full(1 / len(lanes)))
 
     def _commit(self, batches: list[Batch], membership: Membership) -> None:
         with self._health.commit_seconds.time():
@@ -188,6 +189,9 @@ class Session:
         return {task.number: task.operator for task in self._served()}
 
     def _lanes(self) -> Iterator[tuple[Partition, Lane]]:
-        for worker in [*self._held.tasks.values(), self._forwarder]:
-            if worker and worker.inbox:
-                yield from worker.inbox.lanes.items()
+        for source in self._sources():
+            if source.inbox:
+                yield from source.inbox.lanes.items()
+
+    def _sources(self) -> list[Task | Forwarder]:
+        return [*self._held.tasks.values(), *filter(None, [self._forwarder])]

@@ -16,9 +16,10 @@ from stream_cp.engine.operator import Operator
 from stream_cp.engine.outputs import DeadLetter
 from stream_cp.errors import RunError
 from stream_cp.kafka.changelog import Changelog
-from stream_cp.kafka.inbox import Inbox
+from stream_cp.kafka.inbox import RECORDS_A_TRANSACTION, Inbox
 from stream_cp.kafka.messages import Messages
 from stream_cp.kafka.outbox import outgoing
+from stream_cp.kafka.sparing import Sparing
 from stream_cp.kafka.topics import Topics
 from stream_cp.kafka.wire import Batch, Committed, Partition, Suspect
 from stream_cp.monitoring.metrics import Metrics
@@ -29,7 +30,8 @@ log = logging.getLogger(__name__)
 # Stored with the group's offsets, before the number of the state that goes with them.
 _NOTE = "stream-cp state "
 _SLICE = 100
-WORK_SECONDS = 0.5
+# An input seldom gives more than a region and an outcome, but one can release many labels.
+_MOST_RECORDS = 2 * RECORDS_A_TRANSACTION
 
 
 class Bookmark(Struct):
@@ -53,7 +55,7 @@ class Task:
         self.inbox: Inbox | None = None
         # The offsets that go with the state.
         self.saved: dict[Partition, int] = {}
-        self._quiet_until: dict[str, float] = {}
+        self._warnings = Sparing(seconds=60)
         self._config, self._metrics, self._messages = config, metrics, messages
 
     @property
@@ -93,7 +95,7 @@ class Task:
     def has_work(self) -> bool:
         return self.inbox is not None and (self.changelog.in_snapshot or self.inbox.has_work())
 
-    def work(self, share: float) -> Batch | None:
+    def work(self, share: float, deadline: float) -> Batch | None:
         """The next piece of a snapshot, or what the next records give. The caller must commit it."""
         if self.inbox is None:
             return None
@@ -103,15 +105,16 @@ class Task:
             return Batch(self.changelog.write_snapshot(), self._offsets(), self.changelog.on_commit)
 
         operator, before = self.operator, self.operator.tally.copy()
-        deadline = time.monotonic() + WORK_SECONDS  # a hosted model can be slow
         taking, records, seen = self.inbox.take(share), [], Observations()
         try:
             # A slice at a time, so that its objects are made, used and freed within the processor's cache.
-            while time.monotonic() < deadline and (some := list(islice(taking, _SLICE))):
+            while some := list(islice(taking, _SLICE)):
                 operator.process(map(self._messages.of, some))
                 outputs = operator.take_outputs()
                 records += outgoing(outputs, self.topics, self.number, operator.tally)
                 seen.add(outputs)
+                if time.monotonic() > deadline or len(records) >= _MOST_RECORDS:
+                    break
         except Exception:  # such as a schema registry that is down, with part of the batch applied
             self.changelog.forget()
             raise
@@ -129,7 +132,6 @@ class Task:
         return Batch(records + delta, self._offsets(), on_commit)
 
     def _warn(self, trouble: Alarm | DeadLetter) -> None:
-        """Each kind once a minute at most: a lasting drift sounds often."""
         if isinstance(trouble, Alarm):
             kind, text = (
                 str(trouble.kind),
@@ -137,9 +139,7 @@ class Task:
             )
         else:
             kind, text = trouble.reason, f"rejected {trouble.source.place}: {trouble.error}"
-        if time.monotonic() > self._quiet_until.get(kind, 0):
-            self._quiet_until[kind] = time.monotonic() + 60
-            log.warning("%s", text)
+        self._warnings.warn(kind, text)
 
     def _offsets(self) -> dict[Partition, Committed]:
         note = f"{_NOTE}{self.changelog.after_commit}"

@@ -20,20 +20,20 @@ def test_overrides_win_and_need_no_quotes(load_text):
     overrides = ["calibration.smoothed=true", "labels.max_pending=1_000", "events.id=17", "labels.wait=2h"]
     config = load_text("labels.max_pending = 5", *overrides, "kafka.options.linger_ms=5")
     assert (config.calibration.smoothed, config.labels.max_pending, config.events.id) == (True, 1000, "17")
-    assert (config.labels.wait, config.kafka.options) == ("2h", {"linger_ms": 5})
+    assert (config.labels.wait, config.kafka.options) == ("2h", {"linger_ms": "5"})
 
 
 def test_a_client_option_may_have_dots_in_its_name(load_text):
     text = '[kafka.options]\n"linger.ms" = 5\nfetch.wait.max.ms = 6\nclient.id = "a"\nclient.rack = "b"'
     options = load_text(
-        text, "kafka.options.client.id=c", 'kafka.options."socket.timeout.ms"=7'
+        text, "kafka.options.client.id=0x1F", 'kafka.options."socket.timeout.ms"=7'
     ).kafka.options
     assert options == {
         "linger.ms": 5,
         "fetch.wait.max.ms": 6,
-        "client.id": "c",
+        "client.id": "0x1F",
         "client.rack": "b",
-        "socket.timeout.ms": 7,
+        "socket.timeout.ms": "7",
     }
 
 

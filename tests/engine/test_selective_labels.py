@@ -97,3 +97,11 @@ def test_a_held_label_is_applied_rather_than_pushed_out():
 def test_a_duration_needs_times():
     with pytest.raises(UsageError, match="as a number of rows"):
         Driver("regression", "labels.mature_after=1h", timed=False)
+
+
+def test_a_leap_of_the_clock_releases_held_labels_a_hundred_a_record():
+    driver = Driver("regression", "labels.mature_after=1h")
+    for id in range(450):
+        driver.event(id, label=1)
+    judged = [driver.event(f"next day {id}", time=86_400).summary.joined for id in range(8)]
+    assert judged == [0, 0, 100, 200, 300, 400, 450, 450]

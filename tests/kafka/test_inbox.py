@@ -40,5 +40,5 @@ def test_one_timestamp_far_in_the_future_holds_nothing_back():
 def test_large_records_fill_a_lane_and_a_transaction_by_their_size():
     inbox = Inbox({"e": 0})
     inbox.lanes["e"].add([SimpleNamespace(timestamp=0, value=bytes(2**20))] * 20, 20)
-    assert inbox.lanes["e"].full
+    assert inbox.lanes["e"].is_full(1)
     assert len(list(inbox.take(0.5))) == 4

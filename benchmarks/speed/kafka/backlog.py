@@ -9,7 +9,8 @@ from benchmarks.speed.kafka.job import Job
 from benchmarks.speed.machine import cpu_seconds, resident_bytes
 from benchmarks.speed.tables import number, ratio, spread, table
 
-WARM_UP = 0.1
+# Of a standard backlog, this is the 100,000 ids that a worker remembers: from then on it also forgets them.
+WARM_UP = 0.4
 LOOK_EVERY = 0.02
 PATIENCE = 600
 

@@ -2,7 +2,7 @@
 
 from stream_cp.config.schema import Kafka
 from stream_cp.errors import UsageError
-from stream_cp.kafka.clients.interface import Client
+from stream_cp.kafka.clients.interface import TRANSACTION_SECONDS, Client
 
 
 def choose(settings: Kafka) -> Client:
@@ -17,5 +17,8 @@ def choose(settings: Kafka) -> Client:
             ) from None
     else:
         from stream_cp.kafka.clients.kafka_python import CLIENT
-    CLIENT.options(settings)
+    CLIENT.check_options(settings)
+    for name in settings.options.keys() & {"transaction_timeout_ms", "transaction.timeout.ms"}:
+        if str(asked := settings.options[name]).isdecimal() and int(asked) > TRANSACTION_SECONDS * 1000:
+            raise UsageError(f"kafka.options.{name} can only be lowered, from {TRANSACTION_SECONDS * 1000}")
     return CLIENT

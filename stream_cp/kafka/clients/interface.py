@@ -1,7 +1,7 @@
 """All that the worker asks of Kafka. A call raises `Interrupted`, or `RunError` if it can never work."""
 
 from collections.abc import Callable, Collection, Mapping, Sequence
-from typing import Any, NamedTuple, Protocol
+from typing import NamedTuple, Protocol
 
 from stream_cp.config.schema import Kafka
 from stream_cp.kafka.wire import Batch, Committed, Membership, Partition, Received
@@ -91,8 +91,8 @@ class Admin(Protocol):
 
 
 class Client(NamedTuple):
-    # `kafka.options` as the client takes them, or a `UsageError`.
-    options: Callable[[Kafka], dict[str, Any]]
+    # Raises `UsageError` for a wrong one of `kafka.options`.
+    check_options: Callable[[Kafka], object]
     admin: Callable[[Kafka], Admin]
     reader: Callable[[Kafka], Reader]
     # With the topics to read.

@@ -74,7 +74,7 @@ log.addHandler(logging.NullHandler())
 log.addFilter(lambda record: not record.getMessage().startswith(("CONFWARN", "FAIL ")))
 
 
-def check_options(settings: Kafka) -> dict[str, Any]:
+def check_options(settings: Kafka) -> None:
     for name, value in settings.options.items():
         if name.removeprefix("topic.") in _RESERVED:
             raise UsageError(f"kafka.options.{name} cannot be changed: exactly-once depends on it")
@@ -91,7 +91,6 @@ def check_options(settings: Kafka) -> dict[str, Any]:
                 raise UsageError(f"kafka.options.{name} is not an option of librdkafka") from None
             if _LAST not in problem:
                 raise UsageError(f"kafka.options.{name}: {problem.strip()}") from None
-    return settings.options
 
 
 def connect(client: Callable[[dict[str, Any]], T], settings: Kafka, tuning: Mapping[str, Any]) -> T:

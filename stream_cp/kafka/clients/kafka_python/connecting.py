@@ -28,6 +28,12 @@ _RESERVED = {
     *("partition_assignment_strategy", "transactional_id", "enable_idempotence", "acks", "kafka_client"),
     *("key_serializer", "value_serializer", "key_deserializer", "value_deserializer"),
 }
+_FILES = {
+    "ssl_cafile": "ca_file",
+    "ssl_certfile": "cert_file",
+    "ssl_keyfile": "key_file",
+    "ssl_password": "key_password",
+}
 _REFUSED = re.compile("CERTIFICATE|SaslAuthenticationFailed|UnsupportedSasl")
 _HOPELESS = (
     errors.AuthorizationError,
@@ -67,6 +73,8 @@ def check_options(settings: Kafka) -> dict[str, Any]:
     for name, value in settings.options.items():
         if name in _RESERVED:
             raise UsageError(f"kafka.options.{name} cannot be changed: exactly-once depends on it")
+        if name in _FILES:
+            raise UsageError(f"kafka.options.{name} would have no effect: set kafka.{_FILES[name]}")
         defaults = [client.DEFAULT_CONFIG[name] for client in _CLIENTS if name in client.DEFAULT_CONFIG]
         if not defaults:
             raise UsageError(f"kafka.options.{name} is not an option of kafka-python")

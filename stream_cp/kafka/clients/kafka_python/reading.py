@@ -17,7 +17,7 @@ from stream_cp.kafka.wire import Committed, Interrupted, Membership, Partition, 
 
 
 class Reader(interface.Reader):
-    def __init__(self, settings: Kafka, **tuning: Any) -> None:
+    def __init__(self, settings: Kafka, fetch_bytes: int = 2**22, **tuning: Any) -> None:
         self._consumer = connect(
             kafka.KafkaConsumer,
             settings,
@@ -26,7 +26,7 @@ class Reader(interface.Reader):
             isolation_level="read_committed",
             # One fetch at a time goes to a broker, so a long wait on an idle partition starves a busy one.
             fetch_max_wait_ms=50,
-            max_partition_fetch_bytes=2**22,
+            max_partition_fetch_bytes=fetch_bytes,
             max_poll_records=10_000,
             **tuning,
         )
@@ -65,6 +65,7 @@ class Member(Reader, interface.Member):
 
         super().__init__(
             settings,
+            fetch_bytes=2**20,  # each partition may hold one fetch in memory
             group_id=settings.group_id,
             partition_assignment_strategy=[Assignor],
             session_timeout_ms=SESSION_SECONDS * 1000,
