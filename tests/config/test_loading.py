@@ -74,7 +74,14 @@ def test_a_mistake_is_named(load_text, text, message):
 def test_a_config_never_prints_its_secrets():
     secrets = ["kafka.password=s3cret", "kafka.key_password=s3cret", "kafka.options.ssl_password=s3cret"]
     config = load(
-        None, ["task=regression", "kafka.security_protocol=SASL_SSL", "kafka.username=me", *secrets]
+        None,
+        [
+            "task=regression",
+            "kafka.security_protocol=SASL_SSL",
+            "kafka.username=me",
+            "kafka.cert_file=me.pem",
+            *secrets,
+        ],
     )
     assert "s3cret" not in f"{config} {config!r}"
 

@@ -52,3 +52,8 @@ def test_json_logs_are_json_to_the_last_line(deploy):
     first, *_, last = map(json.loads, worker.log.splitlines())
     assert (first["level"], last["level"]) == ("info", "error")
     assert last["message"].startswith("no such topic: absent")
+
+
+def test_it_refuses_an_option_that_only_a_writer_would(deploy):
+    settings = ["--set", "kafka.client=confluent", "--set", "kafka.options.delivery.timeout.ms=120000"]
+    assert "transaction.timeout.ms" in stream_cp("check", deploy().config, *settings, status=2).stderr
