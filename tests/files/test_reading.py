@@ -212,7 +212,7 @@ def test_what_could_be_misread_is_rejected(replay, content, settings, cause):
 
 
 @pytest.mark.parametrize(
-    ("content", "cause"), [(b'[\n{"id": 1}\n]', "one JSON array"), (gzip.compress(b"x"), r"\.gz")]
+    ("content", "cause"), [(b'[\n{"id": 1}\n]', "one JSON array"), (gzip.compress(b"x", mtime=0), r"\.gz")]
 )
 def test_another_kind_of_file_is_named(replay, content, cause):
     with pytest.raises(RunError, match=cause):
