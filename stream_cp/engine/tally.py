@@ -13,7 +13,7 @@ OTHER = "other"
 
 
 class Tally(dict[Key, int]):
-    """Not a `Counter`, which takes twice as long to count."""
+    """Not a `Counter`, which is slower to count with."""
 
     _full: tuple[str, ...] = ()
 
