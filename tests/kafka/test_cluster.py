@@ -1,7 +1,7 @@
 """Workers on three brokers: first starts, failovers, and a short cut of the fault campaign."""
 
 import signal
-from contextlib import closing
+from contextlib import closing, suppress
 from pathlib import Path
 
 import pytest
@@ -67,11 +67,21 @@ def test_a_worker_starts_on_the_two_brokers_that_answer(cluster, deployment):
     assert checker.problems(deployment) == []
 
 
+def threads():
+    """This process's threads, but for librdkafka's broker threads.
+
+    The rig's own clients start such threads at any time. A client's main thread outlasts all of its own.
+    """
+    found = set()
+    for thread in Path("/proc/self/task").iterdir():
+        with suppress(OSError):  # it has just ended
+            if not (thread / "comm").read_text().startswith("rdk:broker"):
+                found.add(thread)
+    return found
+
+
 @on_both_clients
 def test_a_writer_that_is_closed_while_cut_off_leaves_no_thread(cluster, tmp_path, client):
-    def threads():
-        return {*Path("/proc/self/task").iterdir()}
-
     with Rig(cluster.address, tmp_path, client=client) as rig:
         membership = rig.joined().membership
         settings = Kafka(cluster.proxied_address, rig.group, client)
