@@ -31,26 +31,26 @@ CALLS = {
         "(classifier, confidence_level=0.95, *, schedule='doubling', transductive=None, "
         "max_pending=100000, classes=None, score='lac', by_label=False, never_empty=False, "
         "smoothed=False, seed=0, freeze_after=10000000, pac_risk=None, window_size=None, adapt='off', "
-        "step=None, fallback=False, max_groups=1000, false_alarm_every=1000000000)"
+        "step=None, sharpen=False, fallback=False, max_groups=1000, false_alarm_every=1000000000)"
     ),
     "ConformalRegressor": (
         "(regressor, confidence_level=0.95, *, schedule='doubling', max_pending=100000, score='absolute',"
         " side='both', clip=None, never_empty=False, smoothed=False, seed=0, freeze_after=10000000, "
-        "pac_risk=None, window_size=None, adapt='off', step=None, fallback=False, max_groups=1000, "
-        "false_alarm_every=1000000000)"
+        "pac_risk=None, window_size=None, adapt='off', step=None, sharpen=False, fallback=False, "
+        "max_groups=1000, false_alarm_every=1000000000)"
     ),
     "Coverage": "()",
     "EmptyRate": "()",
     "IntervalCalibrator": (
         "(confidence_level=0.95, *, score='absolute', side='both', clip=None, never_empty=False, "
         "smoothed=False, seed=0, freeze_after=10000000, pac_risk=None, window_size=None, adapt='off', "
-        "step=None, fallback=False, max_groups=1000)"
+        "step=None, sharpen=False, fallback=False, max_groups=1000)"
     ),
     "RegionSize": "()",
     "SetCalibrator": (
         "(confidence_level=0.95, *, classes=None, score='lac', by_label=False, never_empty=False, "
         "smoothed=False, seed=0, freeze_after=10000000, pac_risk=None, window_size=None, adapt='off', "
-        "step=None, fallback=False, max_groups=1000)"
+        "step=None, sharpen=False, fallback=False, max_groups=1000)"
     ),
     "TransductiveClassifier": "(confidence_level=0.95, *, score=None, smoothed=False, seed=0)",
     "UncertainRate": "()",
@@ -99,13 +99,14 @@ MEMBERS = {
         "calibrate(predictions, labels, *, groups=None)",
         "p_value(region, label)",
         "pool_size",
-        "predict(prediction, *, group=None, confidence_level=None)",
+        "predict(prediction, *, group=None, time=None, confidence_level=None)",
         "thresholds()",
-        "predict_many(predictions, groups=None)",
+        "predict_many(predictions, groups=None, *, times=None)",
         "update(region, label)",
         "update_many(regions, labels)",
     },
     "PredictionInterval": {
+        "adjusted",
         "confidence_level",
         "empty",
         "group",
@@ -119,6 +120,7 @@ MEMBERS = {
     },
     "PredictionIntervals": {"lower", "upper"},
     "PredictionSet": {
+        "adjusted",
         "confidence",
         "confidence_level",
         "credibility",
@@ -138,9 +140,9 @@ MEMBERS = {
         "calibrate(predictions, labels, *, groups=None)",
         "p_value(region, label)",
         "pool_size",
-        "predict(prediction, *, group=None, confidence_level=None, with_p_values=False)",
+        "predict(prediction, *, group=None, time=None, confidence_level=None, with_p_values=False)",
         "thresholds()",
-        "predict_many(predictions, groups=None)",
+        "predict_many(predictions, groups=None, *, times=None)",
         "update(region, label)",
         "update_many(regions, labels)",
     },
@@ -217,6 +219,7 @@ CONFIG = {
     "calibration.window_size": None,
     "calibration.adapt": "off",
     "calibration.step": None,
+    "calibration.sharpen": False,
     "calibration.fallback": False,
     "calibration.max_groups": 1_000,
     "monitor.false_alarm_every": 1_000_000_000,

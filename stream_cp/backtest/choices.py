@@ -13,7 +13,11 @@ from stream_cp.engine.variants import operator_for
 from stream_cp.errors import UsageError
 
 MAX_CHOICES = 64
-DEFAULT: dict[str, list[Any]] = {"calibration.adapt": ["off", "auto"]}
+# What is tried where nothing is asked for. The last is left out where the config rules it out.
+DEFAULT = [
+    {"calibration.adapt": adapt, "calibration.sharpen": sharpen}
+    for adapt, sharpen in (("off", False), ("auto", False), ("auto", True))
+]
 # Only these keys may differ. The rest say how the one input is read, or play no part in a backtest.
 _MAY_DIFFER = (
     *("calibration.", "monitor.", "model.factory", "model.schedule"),
@@ -33,12 +37,8 @@ def combinations(
     base: Mapping[str, Any], tried: Mapping[str, Iterable[Any]] | None, say: Say
 ) -> list[Choice]:
     """A combination that cannot work is left out with a notice. A value that works in none is an error."""
-    values = {key: _listed(key, given) for key, given in (tried or DEFAULT).items()}
-    if (count := prod(map(len, values.values()))) > MAX_CHOICES:
-        raise UsageError(f"these settings make {count:,} choices, and the limit is {MAX_CHOICES}: try fewer")
     found, refused = [], []
-    for combination in product(*values.values()):
-        settings = dict(zip(values, combination, strict=True))
+    for settings in _grid(tried) if tried else DEFAULT:
         try:
             config = loading.from_settings({**base, **loading.settings(settings)})
             operator_for(config, timed=config.events.time is not None)  # some settings clash only here
@@ -46,7 +46,10 @@ def combinations(
         except UsageError as error:
             refused.append((settings, f"{described(settings)}: {error}"))
     for settings, reason in refused:
-        if not all(any(each.settings[key] == settings[key] for each in found) for key in settings):
+        works_in_none = not all(
+            any(each.settings[key] == settings[key] for each in found) for key in settings
+        )
+        if works_in_none and (tried or len(found) < 2):
             raise UsageError(reason)
     for _, reason in refused:
         say(f"left out {reason}")
@@ -65,6 +68,13 @@ def shown(value: Any) -> str:
         if isinstance(value, str)
         else json.dumps(value, ensure_ascii=False)
     )
+
+
+def _grid(tried: Mapping[str, Iterable[Any]]) -> list[dict[str, Any]]:
+    values = {key: _listed(key, given) for key, given in tried.items()}
+    if (count := prod(map(len, values.values()))) > MAX_CHOICES:
+        raise UsageError(f"these settings make {count:,} choices, and the limit is {MAX_CHOICES}: try fewer")
+    return [dict(zip(values, combination, strict=True)) for combination in product(*values.values())]
 
 
 def _listed(key: str, values: Iterable[Any]) -> list[Any]:

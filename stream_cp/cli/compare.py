@@ -36,7 +36,7 @@ def compare(
             "--try",
             metavar="KEY=V1,V2",
             help="Values to try for a key; none is its default. Repeat it to try every combination."
-            "  [default: calibration.adapt=off,auto]",
+            "  [default: no adaptation, auto, and auto with sharpen]",
         ),
     ] = None,
     config: inputs.ConfigFile = None,

@@ -10,8 +10,8 @@ from stream_cp.conformal.arrays import calls
 from stream_cp.conformal.arrays.columns import Flags
 from stream_cp.conformal.machine import ConfidenceMachine, RegionT
 from stream_cp.conformal.mistakes import RepeatedUpdates, warn_of_late_setting
-from stream_cp.conformal.options import SharedOptions
-from stream_cp.conformal.thresholds import Threshold, thresholds
+from stream_cp.conformal.options import SharedOptions, defaults_of
+from stream_cp.conformal.thresholds import NO_THRESHOLDS_WITH_SHARPEN, Threshold, thresholds
 
 # The options that a machine reads at every prediction, so that setting one later does take effect.
 _READ_AT_EACH_CALL = ("classes", "never_empty")
@@ -66,7 +66,7 @@ class Calibrator(ABC, Generic[RegionT]):
     def __setstate__(self, state: dict[str, Any]) -> None:
         self._cp_repeats = RepeatedUpdates()
         moved = {} if "_cp_machine" in state else _MOVED_TO_MACHINE
-        for name, value in state.items():
+        for name, value in (defaults_of(self._cp_options_type) | state).items():
             if name not in moved:
                 super().__setattr__(name, value)
         if moved:
@@ -108,6 +108,8 @@ class Calibrator(ABC, Generic[RegionT]):
 
         Each is a dict of `group`, `label`, `threshold`, `confidence_level`, `status` and `pool_size`.
         """
+        if self._cp_machine.options.sharpen:
+            raise ValueError(NO_THRESHOLDS_WITH_SHARPEN)
         return [*thresholds(self._cp_machine)]
 
     def _cp_options(self) -> dict[str, Any]:

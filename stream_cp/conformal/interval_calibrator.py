@@ -10,7 +10,7 @@ from stream_cp.conformal.calibrator import Calibrator
 from stream_cp.conformal.constructors import HasIntervalOptions, with_arguments_of
 from stream_cp.conformal.intervals import IntervalMachine, PredictionInterval
 from stream_cp.conformal.options import IntervalOptions
-from stream_cp.conformal.values import LARGEST, LEAST, as_number, check_group
+from stream_cp.conformal.values import LARGEST, LEAST, as_number, as_seconds, check_group
 
 
 class IntervalCalibrator(HasIntervalOptions, Calibrator[PredictionInterval]):
@@ -49,22 +49,34 @@ class IntervalCalibrator(HasIntervalOptions, Calibrator[PredictionInterval]):
         self._cp_start()
 
     def predict(
-        self, prediction: Any, *, group: Hashable = None, confidence_level: float | Fraction | None = None
+        self,
+        prediction: Any,
+        *,
+        group: Hashable = None,
+        time: Any = None,
+        confidence_level: float | Fraction | None = None,
     ) -> PredictionInterval:
-        """The interval from `group`'s scores. A level given here is for this call only, without `adapt`."""
+        """The interval from `group`'s scores. A level given here is for this call only, without `adapt`.
+
+        `time` is the event's, as a datetime or seconds since 1970. `sharpen` learns by its hour.
+        """
         machine = self._cp_machine
         checked = machine._scoring.read(prediction)  # `machine.read`, inlined for speed
         if group is not None:
             check_group(group)
         if confidence_level is not None:
             machine.warn_if_never_warm(confidence_level)
-        return machine.predict(checked, group, confidence_level)
+        return machine.predict(checked, group, None if time is None else as_seconds(time), confidence_level)
 
     def predict_many(
-        self, predictions: Iterable[Any], groups: Iterable[Hashable] | None = None
+        self,
+        predictions: Iterable[Any],
+        groups: Iterable[Hashable] | None = None,
+        *,
+        times: Iterable[Any] | None = None,
     ) -> PredictionIntervals:
         """As `predict` on each row in turn. A frame has a column for each key of a prediction."""
-        return calls.predict_many(PredictionIntervals, self._cp_machine, predictions, groups)
+        return calls.predict_many(PredictionIntervals, self._cp_machine, predictions, groups, times)
 
     def update(self, region: PredictionInterval, label: Any) -> bool:
         """Learn the true label of an earlier prediction, and say whether its interval covered it."""

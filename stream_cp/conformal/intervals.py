@@ -1,6 +1,7 @@
 """Regression: a number in, a closed interval out."""
 
 from collections.abc import Hashable
+from functools import partial
 from math import inf
 from typing import Any
 
@@ -11,12 +12,17 @@ from stream_cp.conformal.adaptation import AutoRadius
 from stream_cp.conformal.interval_scores import interval_score
 from stream_cp.conformal.machine import ConfidenceMachine, Judgement, Status, status_at
 from stream_cp.conformal.options import IntervalOptions, Share, check_each, names_of
-from stream_cp.conformal.pool_settings import PoolSettings
+from stream_cp.conformal.pool_settings import PoolSettings, auto_window
+from stream_cp.conformal.sharpening.base import Sharpeners
+from stream_cp.conformal.sharpening.intervals import IntervalSharpener
 from stream_cp.conformal.values import as_limits, as_number
 
 
 class PredictionInterval(Struct, frozen=True, array_like=True, gc=False):
-    """The values from `lower` to `upper`, both included. An unbounded end is infinite."""
+    """The values from `lower` to `upper`, both included. An unbounded end is infinite.
+
+    `adjusted` is the prediction as `sharpen` has corrected it, and None without that option.
+    """
 
     # Stored state holds these by position: a new field goes last, with a default.
     lower: float
@@ -32,6 +38,8 @@ class PredictionInterval(Struct, frozen=True, array_like=True, gc=False):
     _one_off: bool = False  # its threshold was not its pool's: it had a level of its own, or was carried over
     _pooled: bool = True  # its label's score will join a pool
     _own: tuple[float, float] | None = None  # for adaptation: the pool's own ends, if others were served
+    adjusted: float | None = None
+    _inputs: bytes | None = None  # what the sharpener learns from, with the label
 
     @property
     def empty(self) -> bool:
@@ -63,6 +71,9 @@ class IntervalMachine(ConfidenceMachine[PredictionInterval]):
         self._floor, self._ceiling = as_limits(options.clip, "clip")
         self._scoring = interval_score(options.score, options.side, self._floor, self._ceiling)
         super().__init__(options, PoolSettings(options, AutoRadius, tails=self._scoring.tails))
+        if options.sharpen:
+            window, level = auto_window(self.scores_needed), self._settings.level
+            self._sharpeners = Sharpeners(partial(IntervalSharpener, window, level, self.tails, options.side))
 
     def read(self, prediction: Any) -> tuple[float, Any]:
         """The centre, and the basis: whatever else the score needs, such as a scale, or None."""
@@ -72,7 +83,11 @@ class IntervalMachine(ConfidenceMachine[PredictionInterval]):
         return as_number(label, "label")
 
     def predict(
-        self, checked: tuple[float, Any], group: Hashable = None, confidence_level: Share | None = None
+        self,
+        checked: tuple[float, Any],
+        group: Hashable = None,
+        time: float | None = None,
+        confidence_level: Share | None = None,
     ) -> PredictionInterval:
         centre, basis = checked
         own = self._strata.cached.get(group)
@@ -93,11 +108,32 @@ class IntervalMachine(ConfidenceMachine[PredictionInterval]):
         above, _, status, size, mark = self._strata.threshold(group, None, override, tau)
         below = above if self.tails == 1 else self._strata.threshold(group, None, override, tau, 1)[0]
         lower, upper = self._scoring.ends(centre, basis, below, above)
-        if not self._floor < lower <= upper < self._ceiling:
-            lower, upper = self._trim(lower, upper, centre)
         marks = (mark,) if self._adapts and not override else ()
+        own_ends = adjusted = inputs = None
+        if self._sharpeners:
+            adjusted = centre
+            if marks and (sharpener := self._sharpeners.by_group.get(self._strata.pooled_as(group))):
+                own_ends = self._trim(lower, upper, centre)
+                adjusted, lower, upper, inputs = sharpener.sharpen(centre, lower, upper, time)
+            adjusted = self._clipped(adjusted)
+        lower, upper = self._trim(lower, upper, centre if adjusted is None else adjusted)
+        one_off = override is not None
         return PredictionInterval(
-            lower, upper, level.value, size, status, centre, tau, group, marks, basis, override is not None
+            lower,
+            upper,
+            level.value,
+            size,
+            status,
+            centre,
+            tau,
+            group,
+            marks,
+            basis,
+            one_off,
+            True,
+            own_ends,
+            adjusted,
+            inputs,
         )
 
     def update(self, region: PredictionInterval, label: float) -> Judgement:
@@ -127,6 +163,9 @@ class IntervalMachine(ConfidenceMachine[PredictionInterval]):
         return structs.replace(region, lower=lower, upper=upper, status=status, _own=own)
 
     def _trim(self, lower: float, upper: float, centre: float) -> tuple[float, float]:
+        """Applies `clip` and `never_empty`."""
+        if self._floor < lower <= upper < self._ceiling:
+            return lower, upper
         if lower == inf or upper == -inf:
             lower, upper = inf, -inf
         lower, upper = max(lower, self._floor), min(upper, self._ceiling)
@@ -135,14 +174,20 @@ class IntervalMachine(ConfidenceMachine[PredictionInterval]):
         return lower, upper
 
     def _clipped(self, number: float) -> float:
-        return min(max(number, self._floor), self._ceiling)
+        return self._floor if number < self._floor else self._ceiling if number > self._ceiling else number
 
     def _score_example(self, prediction: Any, label: Any) -> float:
         return self._scoring.of(*self._scoring.read(prediction), as_number(label, "label"))
 
     def _feed_back(self, region: PredictionInterval, label: float) -> None:
         value = self._clipped(label)  # no threshold could reach further
-        lower, upper = region._own or (region.lower, region.upper)
-        over, under = value > upper, value < lower
-        misses = (over, under) if self.tails == 2 else (over or under,)
+        misses = self._misses(*(region._own or (region.lower, region.upper)), value)
         self._strata.feed_back(region.group, None, region._marks[0], misses)
+        if self._sharpeners:
+            sharpener = self._sharpeners.open(self._strata.pooled_as(region.group))
+            served = self._misses(region.lower, region.upper, value)
+            sharpener.learn(region.prediction, region._inputs, value, served)
+
+    def _misses(self, lower: float, upper: float, label: float) -> tuple[bool, ...]:
+        """Whether each tail missed, the upper first."""
+        return (label > upper, label < lower) if self.tails == 2 else (not lower <= label <= upper,)

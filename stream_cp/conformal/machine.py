@@ -21,6 +21,7 @@ from stream_cp.conformal import mistakes, rule
 from stream_cp.conformal.draws import Draws
 from stream_cp.conformal.options import Options, Share
 from stream_cp.conformal.pool_settings import PoolSettings
+from stream_cp.conformal.sharpening.base import Sharpeners
 from stream_cp.conformal.storage import Key, Saved
 from stream_cp.conformal.strata import Status as Status
 from stream_cp.conformal.strata import Strata
@@ -91,6 +92,8 @@ class ConfidenceMachine(ABC, Generic[RegionT]):
     """
 
     option_names: ClassVar[tuple[str, ...]]
+    # None without `sharpen`.
+    _sharpeners: Sharpeners[Any] | None = None
 
     def __init__(self, options: Options, settings: PoolSettings) -> None:
         self.options = options
@@ -158,8 +161,17 @@ class ConfidenceMachine(ABC, Generic[RegionT]):
         return None
 
     @abstractmethod
-    def predict(self, checked: Any, group: Hashable = None, confidence_level: Share | None = None) -> RegionT:
-        """The region from `group`'s pool. A level given here is for this call only, without `adapt`."""
+    def predict(
+        self,
+        checked: Any,
+        group: Hashable = None,
+        time: float | None = None,
+        confidence_level: Share | None = None,
+    ) -> RegionT:
+        """The region from `group`'s pool. A level given here is for this call only, without `adapt`.
+
+        `time` is the event's, in seconds since 1970. Only `sharpen` uses it.
+        """
 
     @abstractmethod
     def update(self, region: RegionT, label: Any) -> Judgement:
@@ -227,19 +239,23 @@ class ConfidenceMachine(ABC, Generic[RegionT]):
 
     def save(self) -> Saved:
         """The whole state."""
-        return self._with_draws(self._strata.save())
+        return self._with_notes(self._strata.save(), whole=True)
 
     def save_changes(self) -> Saved:
         """What is new since the last call. The first call only starts the journal."""
-        return self._with_draws(self._strata.save_changes())
+        return self._with_notes(self._strata.save_changes(), whole=False)
 
     def restore(self, saved: Saved) -> None:
         """Loads a whole save into a new machine, or changes into the state that they followed."""
         self._strata.restore(saved)
         self.taus.count = saved.notes.get("draws", self.taus.count)
         self.score_draws.count = saved.notes.get("score_draws", self.score_draws.count)
+        if self._sharpeners:
+            self._sharpeners.restore(saved.notes.get("sharpen", {}))
 
-    def _with_draws(self, saved: Saved) -> Saved:
+    def _with_notes(self, saved: Saved, *, whole: bool) -> Saved:
+        if self._sharpeners:
+            saved.notes["sharpen"] = self._sharpeners.save(whole=whole)
         saved.notes["draws"] = self.taus.count
         if self.score_draws.count:
             saved.notes["score_draws"] = self.score_draws.count

@@ -88,6 +88,9 @@ class SharedOptions:
         config=float | None,
         check=_check_step,
     )
+    sharpen: bool = option(
+        default=False, meaning="learn from the stream's errors how to make regions smaller", config=bool
+    )
     fallback: bool = option(
         default=False, meaning="serve a group from a shared pool until its own is warm", config=bool
     )
@@ -155,6 +158,11 @@ Options = SetOptions | IntervalOptions
 
 def names_of(options: type[SharedOptions]) -> tuple[str, ...]:
     return tuple(each.name for each in fields(options))
+
+
+def defaults_of(options: type[SharedOptions]) -> dict[str, Any]:
+    """Each option's default. A pickle that is older than an option gets this."""
+    return {each.name: each.default for each in fields(options)}
 
 
 def config_keys() -> list[tuple[str, Any, Any]]:

@@ -31,6 +31,11 @@ class PoolSettings:
         by_label: bool = False,
     ) -> None:
         controller = controller_for(options.adapt, options.step, auto)
+        if options.sharpen and options.adapt != "auto":
+            raise ValueError(
+                f"sharpen needs adapt='auto', but adapt is {options.adapt!r}: only adaptation keeps the level"
+                " while the regions are being learned"
+            )
         self.tails, self.by_label, self.adapt = tails, by_label, options.adapt
         self._risk, self._freeze_after = _read_risk(options), options.freeze_after
         self.controller: MakeController = Pac if self._risk else controller
@@ -59,6 +64,11 @@ class PoolSettings:
         """Tails share the risk as they share the misses, so that the promise holds for both at once."""
         level = level.per_tail(self.tails)
         return PacLevel(level, self._risk / self.tails, self._freeze_after) if self._risk else level
+
+
+def auto_window(scores_needed: int) -> int:
+    """How many of the latest scores `adapt="auto"` keeps, unless `window_size` says otherwise."""
+    return max(AUTO_WINDOW, 10 * scores_needed)
 
 
 def _read_levels(given: Any, by_label: bool) -> tuple[dict[Hashable, Level], list[Level]]:
@@ -92,7 +102,7 @@ def _retention(options: Options, needed: int) -> Callable[[], Retention]:
         )
     size = options.window_size
     if size is None and options.adapt == "auto":
-        size = max(AUTO_WINDOW, 10 * needed)
+        size = auto_window(needed)
     if size is None:
         return partial(Growing, options.freeze_after)
     if options.freeze_after != FREEZE_AFTER:

@@ -13,7 +13,7 @@ Named = Collection[Hashable] | None
 
 
 def empty_pools(monitors: Monitors, groups: Named, labels: Named) -> dict[Key, int]:
-    """Removes those pools with their monitors and adaptation, and gives the size that each had.
+    """Removes those pools with their monitors, adaptation and sharpeners, and gives the size that each had.
 
     The shared pool goes too if it has scores of one of the groups, since it would serve them next.
     """
@@ -28,6 +28,8 @@ def empty_pools(monitors: Monitors, groups: Named, labels: Named) -> dict[Key, i
     }
     strata.remove(sizes)
     monitors.remove(sizes)
+    if sharpeners := monitors.machine._sharpeners:
+        sharpeners.remove(group for group, _ in sizes)
     return sizes
 
 

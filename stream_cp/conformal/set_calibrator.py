@@ -10,7 +10,7 @@ from stream_cp.conformal.calibrator import Calibrator
 from stream_cp.conformal.constructors import HasSetOptions, with_arguments_of
 from stream_cp.conformal.options import SetOptions
 from stream_cp.conformal.sets import PredictionSet, SetMachine
-from stream_cp.conformal.values import check_group
+from stream_cp.conformal.values import as_seconds, check_group
 
 
 class SetCalibrator(HasSetOptions, Calibrator[PredictionSet]):
@@ -46,6 +46,9 @@ class SetCalibrator(HasSetOptions, Calibrator[PredictionSet]):
         "auto" or "aci" steers the long-run error rate to the target under drift. "auto" needs no tuning.
     step
         How far one label moves the level under "aci": 0.005 unless given.
+    sharpen
+        Learn from the stream's own errors how to correct each prediction, for smaller regions. It needs
+        adapt="auto", and promises what that does.
     fallback
         Serve a group from a pool that all groups share, until its own is warm.
     max_groups
@@ -76,6 +79,7 @@ class SetCalibrator(HasSetOptions, Calibrator[PredictionSet]):
         prediction: Any,
         *,
         group: Hashable = None,
+        time: Any = None,
         confidence_level: float | Fraction | None = None,
         with_p_values: bool = False,
     ) -> PredictionSet:
@@ -83,6 +87,7 @@ class SetCalibrator(HasSetOptions, Calibrator[PredictionSet]):
 
         `prediction` is a map of probabilities, a list of them in the order of `classes`, or one number: the
         probability of the second of two classes. A level given here is for this call only, without `adapt`.
+        `time` is the event's, as a datetime or seconds since 1970. `sharpen` learns by its hour.
         """
         machine = self._cp_machine
         checked = machine.read(prediction)
@@ -90,13 +95,18 @@ class SetCalibrator(HasSetOptions, Calibrator[PredictionSet]):
             check_group(group)
         if confidence_level is not None:
             machine.warn_if_never_warm(confidence_level)
-        return machine.predict(checked, group, confidence_level, with_p_values)
+        seconds = None if time is None else as_seconds(time)
+        return machine.predict(checked, group, seconds, confidence_level, with_p_values)
 
     def predict_many(
-        self, predictions: Iterable[Any], groups: Iterable[Hashable] | None = None
+        self,
+        predictions: Iterable[Any],
+        groups: Iterable[Hashable] | None = None,
+        *,
+        times: Iterable[Any] | None = None,
     ) -> PredictionSets:
         """As `predict` on each row in turn. A frame has a column for each class."""
-        return calls.predict_many(PredictionSets, self._cp_machine, predictions, groups)
+        return calls.predict_many(PredictionSets, self._cp_machine, predictions, groups, times)
 
     def update(self, region: PredictionSet, label: Any) -> bool:
         """Learn the true label of an earlier prediction, and say whether its set covered it."""

@@ -12,6 +12,8 @@ from stream_cp.conformal.machine import ConfidenceMachine, Judgement, Status, st
 from stream_cp.conformal.options import SetOptions, Share, check_each, names_of
 from stream_cp.conformal.pool_settings import PoolSettings
 from stream_cp.conformal.set_scores import Probabilities, set_score
+from stream_cp.conformal.sharpening.base import Sharpeners
+from stream_cp.conformal.sharpening.sets import SetSharpener
 from stream_cp.conformal.values import (
     Closed,
     are_plain_probabilities,
@@ -28,7 +30,7 @@ class PredictionSet(Struct, frozen=True, array_like=True):
 
     `includes_unknown` says whether the set also holds every class that `prediction` does not mention.
     `p_values`, `confidence` (one minus the second largest p-value) and `credibility` (the largest) are None
-    unless asked for.
+    unless asked for. With `sharpen`, the set is made from `adjusted`: the corrected probabilities.
     """
 
     # Stored state holds these by position: a new field goes last, with a default.
@@ -52,6 +54,8 @@ class PredictionSet(Struct, frozen=True, array_like=True):
     _pooled: bool = True  # its label's score will join a pool
     # For adaptation: the pool's own `labels` and `includes_unknown`, if another set was served.
     _own: tuple[tuple[Any, ...], bool] | None = None
+    adjusted: dict[Any, float] | None = None
+    _inputs: bytes | None = None  # what the sharpener learns from, with the label
 
     @property
     def empty(self) -> bool:
@@ -97,6 +101,8 @@ class SetMachine(ConfidenceMachine[PredictionSet]):
         super().__init__(options, PoolSettings(options, AutoLevel, by_label=options.by_label))
         if classes:
             self._check_levels_among(classes)
+        if options.sharpen:
+            self._sharpeners = Sharpeners(SetSharpener)
 
     def read(self, prediction: Any) -> Probabilities:
         """A new dict of probabilities. It is a `Closed` if it came as a list or a number."""
@@ -116,6 +122,7 @@ class SetMachine(ConfidenceMachine[PredictionSet]):
         self,
         checked: Probabilities,
         group: Hashable = None,
+        time: float | None = None,
         confidence_level: Share | None = None,
         with_p_values: bool = False,
     ) -> PredictionSet:
@@ -152,23 +159,26 @@ class SetMachine(ConfidenceMachine[PredictionSet]):
         override = None if confidence_level is None else settings.for_a_tail(rule.Level(confidence_level))
         if settings.by_label:
             self._list_known_classes(probabilities, closed, group)
+        scored, inputs = probabilities, None
+        if self._sharpeners and (sharpener := self._sharpeners.by_group.get(self._strata.pooled_as(group))):
+            scored, inputs = sharpener.sharpen(probabilities, time)
         draw = self.score_draws.draw() if self._scoring.randomised else None
         tau = self.taus.draw() if options.smoothed else 1.0
         try:
             if settings.by_label:
-                scores, _ = self._scoring.of_all(probabilities, draw or 1.0)
+                scores, _ = self._scoring.of_all(scored, draw or 1.0)
                 labels, readiness, size, marks = self._judge_by_label(scores, group, override, tau)
                 includes_unknown, status = not options.classes, _BY_READINESS[min(readiness, default=0)]
             else:
                 bound, admitted, status, size, mark = self._strata.threshold(group, None, override, tau)
                 highest = bound if admitted else nextafter(bound, -inf)
-                labels, includes_unknown = self._scoring.up_to(highest, probabilities, draw or 1.0)
+                labels, includes_unknown = self._scoring.up_to(highest, scored, draw or 1.0)
                 marks, readiness = (mark,), ()
         except BaseException:  # from a user's score function; a refused event must change nothing
             self.taus.count -= bool(options.smoothed)
             raise
         region = PredictionSet(  # by position, which is much quicker
-            self._listed(labels, probabilities),
+            self._listed(labels, scored),
             includes_unknown,
             (override or self.level).value,
             size,
@@ -184,13 +194,17 @@ class SetMachine(ConfidenceMachine[PredictionSet]):
             draw,
             override is not None,
             () if status == "calibrated" else readiness,
+            True,
+            None,
+            scored if self._sharpeners else None,
+            inputs,
         )
         return self._with_p_values(region) if with_p_values else region
 
     def update(self, region: PredictionSet, label: Any) -> Judgement:
         if not region._pooled:
             return label in region, region._status_of(label), 0.0, None
-        score = self._scoring.of(region.prediction, label, region._draw or 1.0)
+        score = self._scoring.of(region.adjusted or region.prediction, label, region._draw or 1.0)
         covered = label in region.labels or (region.includes_unknown and label not in region.prediction)
         if region._marks:
             self._feed_back(region, label)
@@ -198,7 +212,7 @@ class SetMachine(ConfidenceMachine[PredictionSet]):
         return covered, region._status_of(label) if region._readiness else region.status, score, key
 
     def score(self, region: PredictionSet, label: Any) -> float:
-        return self._scoring.of(region.prediction, label, region._draw or 1.0)
+        return self._scoring.of(region.adjusted or region.prediction, label, region._draw or 1.0)
 
     @property
     def draws_at_random(self) -> bool:
@@ -271,7 +285,7 @@ class SetMachine(ConfidenceMachine[PredictionSet]):
                 raise ValueError(f"confidence_level names {label!r}, but the classes are {list(classes)}")
 
     def _with_p_values(self, region: PredictionSet) -> PredictionSet:
-        scores, unknown = self._scoring.of_all(region.prediction, region._draw or 1.0)
+        scores, unknown = self._scoring.of_all(region.adjusted or region.prediction, region._draw or 1.0)
         p_values = {label: self.p_value(region, label, score) for label, score in scores.items()}
         # By label, an unknown class has an empty pool, whose p-value says nothing about this prediction.
         other = 0.0 if self.by_label else self.p_value(region, None, unknown)
@@ -300,3 +314,6 @@ class SetMachine(ConfidenceMachine[PredictionSet]):
         elif label in region.prediction:
             mark = region._marks[[*region.prediction].index(label)]
             self._strata.feed_back(region.group, label, mark, [missed])
+        if self._sharpeners:
+            sharpener = self._sharpeners.open(self._strata.pooled_as(region.group))
+            sharpener.learn(region.prediction, region._inputs, label)

@@ -5,6 +5,8 @@ from typing import Any, TypedDict
 
 from stream_cp.conformal.machine import ConfidenceMachine, Status
 
+NO_THRESHOLDS_WITH_SHARPEN = "no threshold gives the regions of sharpen, which corrects each prediction"
+
 
 class Threshold(TypedDict):
     """The highest score that a region admits, for one group and class. None stands for any."""

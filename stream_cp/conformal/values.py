@@ -2,6 +2,7 @@
 
 import reprlib
 from collections.abc import Collection, Hashable, Mapping, Sequence
+from datetime import UTC, date, datetime
 from decimal import Decimal
 from fractions import Fraction
 from math import inf
@@ -15,6 +16,8 @@ LEAST, LARGEST = -1e300, 1e300
 
 # How far outside [0, 1] arithmetic in float32 may leave a probability.
 _ROUNDING = 1e-6
+# In seconds, this is in the year 5138. In milliseconds it is in 1973.
+_LATEST = 1e11
 _NUMBERS: tuple[type[Any], ...] = (float, int, Real, Decimal)
 
 
@@ -36,6 +39,25 @@ def as_number(value: Any, name: str) -> float:
         if LEAST <= number <= LARGEST:
             return float(number)
     raise ValueError(f"{name} must be a finite number within ±{LARGEST:g}, not {reprlib.repr(value)}")
+
+
+def as_seconds(time: Any) -> float:
+    """A time as seconds since 1970. One without a zone is taken to be in UTC.
+
+    >>> as_seconds(datetime(1970, 1, 1, 1)), as_seconds(np.datetime64("1970-01-02")), as_seconds(60)
+    (3600.0, 86400.0, 60.0)
+    """
+    seconds = time
+    if isinstance(time, np.datetime64):
+        seconds = (time - np.datetime64(0, "s")) / np.timedelta64(1, "s")
+    elif isinstance(time, date) and time == time:  # pandas' NaT is a date
+        moment = time if isinstance(time, datetime) else datetime(time.year, time.month, time.day)
+        seconds = (moment if moment.tzinfo else moment.replace(tzinfo=UTC)).timestamp()
+    if isinstance(seconds, _NUMBERS) and not isinstance(seconds, bool) and abs(seconds) < _LATEST:
+        return float(seconds)
+    raise ValueError(
+        f"time must be a datetime, or seconds (not milliseconds) since 1970, not {reprlib.repr(time)}"
+    )
 
 
 def as_probabilities(prediction: Any, classes: Sequence[Hashable]) -> dict[Any, float]:

@@ -42,7 +42,7 @@ class Predictor(Protocol):
     def template(self) -> ConfidenceMachine[Any]:
         """A machine with this predictor's options and random draws, whose pools may be empty."""
 
-    def predict(self, input: Any, group: str | None, /) -> Any: ...
+    def predict(self, input: Any, group: str | None, time: float | None, /) -> Any: ...
 
     def region_of(self, pending: Any, /) -> Any: ...
 
@@ -137,13 +137,13 @@ class Calibrated:
     def empty_pools(self, groups: Named, labels: Named) -> dict[Key, int]:
         return empty_pools(self.monitors, groups, labels)
 
-    def _predict_as_served(self, input: Any, group: str | None) -> Any:
+    def _predict_as_served(self, input: Any, group: str | None, time: float | None) -> Any:
         if type(input) is not Served:
-            return self._predict_own(input, group)
-        return self.machine.at_threshold(self._predict_own(input.prediction, group), input.threshold)
+            return self._predict_own(input, group, time)
+        return self.machine.at_threshold(self._predict_own(input.prediction, group, time), input.threshold)
 
-    def _check_and_predict(self, prediction: Any, group: str | None) -> Any:
-        region = self._predict(self.machine.read(prediction), group)
+    def _check_and_predict(self, prediction: Any, group: str | None, time: float | None) -> Any:
+        region = self._predict(self.machine.read(prediction), group, time)
         pack(region)  # a region that the join could not store is refused before it is emitted
         return region
 

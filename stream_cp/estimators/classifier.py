@@ -9,7 +9,7 @@ from river import base
 
 from stream_cp.conformal.constructors import HasSetOptions, with_arguments_of
 from stream_cp.conformal.monitors import FALSE_ALARM_EVERY
-from stream_cp.conformal.options import SetOptions, names_of
+from stream_cp.conformal.options import SetOptions, defaults_of
 from stream_cp.conformal.sets import PredictionSet
 from stream_cp.estimators.transductive import TransductiveClassifier
 from stream_cp.estimators.wrapper import MAX_PENDING, ConformalWrapper
@@ -76,7 +76,7 @@ class ConformalClassifier(ConformalWrapper[PredictionSet], base.Classifier, HasS
     _model_name = "classifier"
     _model_type = base.Classifier
     _region_keyword = "with_set"
-    _cp_option_names = names_of(SetOptions)
+    _cp_defaults = defaults_of(SetOptions)
 
     classifier: base.Estimator
     transductive: TransductiveClassifier | None

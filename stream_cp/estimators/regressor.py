@@ -10,7 +10,7 @@ from river import base
 from stream_cp.conformal.constructors import HasIntervalOptions, with_arguments_of
 from stream_cp.conformal.intervals import PredictionInterval
 from stream_cp.conformal.monitors import FALSE_ALARM_EVERY
-from stream_cp.conformal.options import IntervalOptions, names_of
+from stream_cp.conformal.options import IntervalOptions, defaults_of
 from stream_cp.estimators.wrapper import MAX_PENDING, ConformalWrapper
 from stream_cp.models.adapters import RegressorAdapter
 
@@ -51,7 +51,7 @@ class ConformalRegressor(ConformalWrapper[PredictionInterval], base.Regressor, H
     _model_name = "regressor"
     _model_type = base.Regressor
     _region_keyword = "with_interval"
-    _cp_option_names = names_of(IntervalOptions)
+    _cp_defaults = defaults_of(IntervalOptions)
 
     regressor: base.Estimator
 

@@ -11,7 +11,7 @@ from river import base
 from stream_cp.conformal.machine import ConfidenceMachine, RegionT, has_own_level, status_for
 from stream_cp.conformal.mistakes import warn_of_late_setting
 from stream_cp.conformal.monitors import AlarmKind
-from stream_cp.conformal.values import check_count
+from stream_cp.conformal.values import as_seconds, check_count
 from stream_cp.estimators.recording import Recording
 from stream_cp.estimators.transductive import copy_drawing_from
 from stream_cp.kinds.base import Kind
@@ -39,19 +39,23 @@ class ConformalWrapper(base.Wrapper[Any], base.Estimator, Generic[RegionT]):
     _model_name: ClassVar[str]
     _model_type: ClassVar[type[Any]]
     _region_keyword: ClassVar[str]
-    _cp_option_names: ClassVar[tuple[str, ...]]
+    _cp_defaults: ClassVar[dict[str, Any]]  # of the calibration options
 
     schedule: str | Sequence[int]
     max_pending: int
+    sharpen: bool
     false_alarm_every: float
     # None until the estimator is exported.
     _cp_recording: Recording | None = None
 
     def __setattr__(self, name: str, value: Any) -> None:
-        is_fixed = name in self._cp_option_names or name in _FIXED or name == self._model_name
+        is_fixed = name in self._cp_defaults or name in _FIXED or name == self._model_name
         if is_fixed and hasattr(self, "_machine") and hasattr(self, name):
             warn_of_late_setting(self, name, value)
         super().__setattr__(name, value)
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(self._cp_defaults | state)
 
     def _start(self, adapter_type: type[ModelAdapter[RegionT]], transductive: Any = None) -> None:
         """Checks the arguments, and builds all that follows from them."""
@@ -62,7 +66,7 @@ class ConformalWrapper(base.Wrapper[Any], base.Estimator, Generic[RegionT]):
                 f"not {model if isinstance(model, type | base.Base) else type(model).__name__}"
             )
         check_count(self.max_pending, "max_pending")
-        options = {name: getattr(self, name) for name in (*self._cp_option_names, "false_alarm_every")}
+        options = {name: getattr(self, name) for name in (*self._cp_defaults, "false_alarm_every")}
         if options["pac_risk"] is not None and str(self.schedule) == "continuous":
             raise ValueError('pac_risk speaks for one fixed model, and schedule="continuous" never fixes one')
         adapter = adapter_type(**options)
@@ -102,6 +106,7 @@ class ConformalWrapper(base.Wrapper[Any], base.Estimator, Generic[RegionT]):
     ) -> None:
         """A late label needs the `event_id` of its prediction. Other keywords, like `w`, go to the model."""
         kwargs = {name: value for name, value in kwargs.items() if name not in _PREDICTION_ONLY}
+        self._cp_take_time(kwargs)
         pending = self._cp_latest_pending(x) if event_id is None else self._pending.get(event_id)
         alarms = self._machine.learn(x, y, pending, late=event_id is not None, group=group, **kwargs)
         if event_id is None:
@@ -134,8 +139,10 @@ class ConformalWrapper(base.Wrapper[Any], base.Estimator, Generic[RegionT]):
         return super().clone(params)
 
     def _region(self, x: Any, event_id: Hashable, group: Hashable, request: dict[str, Any]) -> RegionT:
-        if unknown := request.keys() - _REQUEST:
+        if unknown := request.keys() - _REQUEST - {"time"}:
             raise TypeError(f"a region takes no keyword {min(unknown)!r}: the model is given x alone")
+        if request.get("time") is not None:
+            request["time"] = as_seconds(request["time"])
         pending = self._machine.predict(x, group=group, **request)
         # A region at a level of its own does not displace the region that the label will be judged against.
         own_level = "confidence_level" in request
@@ -156,9 +163,14 @@ class ConformalWrapper(base.Wrapper[Any], base.Estimator, Generic[RegionT]):
         """For a point prediction. Its label is scored too, so an event with an id gets a region."""
         if misplaced := kwargs.keys() & _PREDICTION_ONLY:  # many River models would drop it without a word
             raise TypeError(f"a point prediction takes no {min(misplaced)}: pass {self._region_keyword}=True")
+        time = self._cp_take_time(kwargs)
         if event_id is not None and event_id not in self._pending:
-            self._region(x, event_id, group, {})
+            self._region(x, event_id, group, {"time": time})
         return self._machine.given_model
+
+    def _cp_take_time(self, kwargs: dict[str, Any]) -> Any:
+        """Takes `time` out of a model's keywords, with `sharpen`. Otherwise that keyword is the model's."""
+        return kwargs.pop("time", None) if self.sharpen else None
 
     def _keep(self, event_id: Hashable, pending: PendingPrediction[RegionT]) -> None:
         self._pending[event_id] = pending

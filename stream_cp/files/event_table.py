@@ -17,6 +17,8 @@ Columns = Mapping[str, Sequence[Any]]
 
 # Goes before the path in the name of a column from `output.keep`.
 _KEPT = "kept_"
+# The fields of a set that have a number for each class, and what goes before the class in its column's name.
+_BY_CLASS = {"p_values": "p_value_", "adjusted": "adjusted_"}
 
 
 class EventTable:
@@ -73,9 +75,10 @@ class RegionTable(EventTable):
 
     def all_columns(self) -> dict[str, Any]:
         columns = {"id": [], **self.columns}
-        if p_values := columns.pop("p_values", None):
-            classes = dict.fromkeys(name for each in p_values for name in each)
-            columns |= {f"p_value_{name}": [each.get(name) for each in p_values] for name in classes}
+        for field, prefix in _BY_CLASS.items():
+            if self.has_classes and (maps := columns.pop(field, None)):
+                classes = dict.fromkeys(name for each in maps for name in each)
+                columns |= {prefix + name: [each.get(name) for each in maps] for name in classes}
         columns |= {name: _of_one_type(all) for name, all in columns.items() if name.startswith(_KEPT)}
         columns |= {"label": self.labels, "covered": self.covered}
         if self._has_default:

@@ -16,7 +16,7 @@ def as_frame(table: RegionTable, library: Any) -> Any:
     }
     if "time" in columns:
         columns["time"] = np.round(columns["time"] * 1e6).astype("M8[us]")
-    numbers = [name for name in columns if name.startswith(("p_value_", "interval_score"))]
+    numbers = [name for name in columns if name.startswith(("p_value_", "adjusted_", "interval_score"))]
     numbers += ["label"] * (not table.has_classes)
     if nw.Implementation.from_native_namespace(library).is_pandas_like():
         columns |= {name: np.array(columns[name], float) for name in numbers}

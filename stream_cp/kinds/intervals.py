@@ -18,6 +18,7 @@ class IntervalRecord(Struct, gc=False):
 
     id: str
     prediction: float
+    adjusted: float | UnsetType
     lower: float
     upper: float
     empty: bool | UnsetType
@@ -97,6 +98,7 @@ class Intervals(Kind[PredictionInterval]):
             IntervalRecord(
                 answer.id,
                 region.prediction,
+                UNSET if region.adjusted is None else region.adjusted,
                 region.lower,
                 region.upper,
                 region.lower > region.upper or UNSET,

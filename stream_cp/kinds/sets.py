@@ -31,6 +31,7 @@ class SetRecord(Struct, gc=False):
     set: tuple[str, ...]
     includes_unknown: bool
     p_values: dict[str, float] | UnsetType
+    adjusted: dict[str, float] | UnsetType
     group: str | UnsetType
     confidence_level: float
     pool_size: int
@@ -155,6 +156,7 @@ class Sets(Kind[PredictionSet]):
                 region.labels,
                 region.includes_unknown,
                 UNSET if region.p_values is None else region.p_values,
+                UNSET if region.adjusted is None else region.adjusted,
                 UNSET if region.group is None else region.group,
                 region.confidence_level,
                 region.pool_size,
@@ -168,11 +170,11 @@ class Sets(Kind[PredictionSet]):
         ]
 
     def _likeliest(self, regions: Sequence[PredictionSet]) -> list[Any]:
-        """Each prediction's likeliest class. A set from one pool lists that class first."""
-        by_label = self.template.by_label
+        """Each prediction's likeliest class. A set from one pool lists that class first, unless sharpened."""
+        is_first = not (self.template.by_label or self.options["sharpen"])
         return [
             each.labels[0]
-            if each.labels and not by_label
+            if each.labels and is_first
             else max(each.prediction, key=each.prediction.__getitem__, default=None)
             for each in regions
         ]

@@ -105,6 +105,7 @@ class LearningMachine(Generic[RegionT]):
         if self._transductive is not None:
             request = {"confidence_level": self.adapter.level.value, **request}
             group = request.pop("group", None)
+            request.pop("time", None)  # only a sharpener uses it
             region = self._transductive.predict_one(x, with_set=True, **request)
             if group is not None and region.status == "calibrated":  # one bag serves all groups
                 region = structs.replace(region, status="fallback")

@@ -37,7 +37,9 @@ def test_each_choice_is_measured_on_the_events_that_all_served_warm():
 
 
 def test_a_choice_that_does_not_hold_is_never_the_best_however_small_its_regions():
-    table = compare(DRIFTING, REGRESSION).set_index("calibration.adapt")
+    table = compare(DRIFTING, REGRESSION, {"calibration.adapt": ["off", "auto"]}).set_index(
+        "calibration.adapt"
+    )
     assert table["mean_size"]["off"] < table["mean_size"]["auto"]
     assert table["verdict"].to_dict() == {"off": "broken", "auto": "holds"}
     assert table["best"].to_dict() == {"off": False, "auto": True}
@@ -65,7 +67,7 @@ def test_a_choice_that_hardly_warms_up_is_named_and_no_best_is_picked_on_so_few_
 
 def test_with_no_event_in_common_there_are_no_figures():
     table = compare(CALM[:5], REGRESSION)
-    assert (table["events"].tolist(), table["best"].any()) == ([0, 0], False)
+    assert (table["events"].tolist(), table["best"].any()) == ([0, 0, 0], False)
 
 
 @pytest.mark.parametrize(
@@ -97,8 +99,12 @@ def test_the_command_prints_the_best_config_and_a_caveat(tmp_path):
     settings = ["--group", "city", "--set", "calibration.clip=[-inf, 500]"]
     printed = stream_cp("compare", tmp_path / "data", *FLAGS, *settings).stdout
     table, findings, _, config, caveat = printed.split("\n\n")
-    assert [line.split()[:2] for line in table.splitlines()[1:]] == [["off", "broken"], ["auto", "holds"]]
-    assert "calibration.adapt = off is broken" in findings
+    assert [line.split()[:3] for line in table.splitlines()[1:]] == [
+        ["off", "false", "broken"],
+        ["auto", "false", "holds"],
+        ["auto", "true", "holds"],
+    ]
+    assert "calibration.adapt = off, calibration.sharpen = false is broken" in findings
     assert replay(DRIFTING, tomllib.loads(config)).summary["verdict"] == "holds"
     assert "made on this same data" in caveat
     assert "\x1b" not in printed

@@ -3,6 +3,7 @@
 import csv
 import gzip
 from collections import deque
+from pathlib import Path
 
 import numpy as np
 
@@ -10,12 +11,15 @@ SKIPPED = 500
 
 
 def backtest(calibrator, stream, delay):
-    """Each region with its label, after the first rows. Row t's label comes just before row t + delay."""
+    """Each region with its label, after the first rows. Row t's label comes just before row t + delay.
+
+    A row is a prediction and a label, and may add a time.
+    """
     waiting, judged = deque(), []
-    for prediction, label in stream:
+    for prediction, label, *time in stream:
         if len(waiting) == delay:
             calibrator.update(*waiting.popleft())
-        waiting.append((calibrator.predict(prediction), label))
+        waiting.append((calibrator.predict(prediction, time=time[0] if time else None), label))
         judged.append(waiting[-1])
     return judged[SKIPPED:]
 
@@ -41,6 +45,29 @@ def set_size(judged):
 def scored(path, label_type):
     with gzip.open(path, "rt") as file:
         return [(float(row["prediction"]), label_type(row["label"])) for row in csv.DictReader(file)]
+
+
+def bikes(folder):
+    """bike_scored, with each row's hour in seconds."""
+    stream = scored(Path(folder, "bike_scored.csv.gz"), float)
+    with gzip.open(Path(folder, "bike_hour.csv.gz"), "rt") as file:
+        hours = [
+            np.datetime64(row["dteday"], "h").astype(int) + int(row["hr"]) for row in csv.DictReader(file)
+        ]
+    return [(*row, 3_600.0 * hour) for row, hour in zip(stream, hours[-len(stream) :], strict=True)]
+
+
+def electricity(folder):
+    """elec2_scored, which begins at half-hour 9,000, with times."""
+    stream = scored(Path(folder, "elec2_scored.csv.gz"), int)
+    return [(*row, 1_800.0 * number) for number, row in enumerate(stream, 9_000)]
+
+
+def worst_slices(stream, covered):
+    """The lowest coverage in any hour of the day, and in any tenth of the predictions."""
+    predictions, _, times = np.array(stream[SKIPPED:]).T
+    tenths = predictions.argsort(kind="stable").argsort() * 10 // len(predictions)
+    return [min(np.mean(covered, where=of == each) for each in {*of}) for of in (times // 3_600 % 24, tenths)]
 
 
 # Residuals, from the share of the stream gone by and standard normal noise.

@@ -42,8 +42,8 @@ def served(case, seed, serve):
 
 def released_fields(region):
     """A region's fields by position, without those that came after 8c40f05. They must have their defaults."""
-    *released, pooled, own = region
-    assert (pooled, own) == (True, None)
+    *released, pooled, own, adjusted, inputs = region
+    assert (pooled, own, adjusted, inputs) == (True, None, None, None)
     return released
 
 

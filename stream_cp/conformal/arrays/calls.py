@@ -12,23 +12,31 @@ from stream_cp.conformal.arrays.batch import Batch, Regions
 from stream_cp.conformal.arrays.columns import Codes, Column, Flags, Floats, Predictions
 from stream_cp.conformal.machine import ConfidenceMachine
 from stream_cp.conformal.mistakes import RepeatedUpdates
-from stream_cp.conformal.values import check_group
+from stream_cp.conformal.values import as_seconds, check_group
 
 Machine = ConfidenceMachine[Any]
 RegionsT = TypeVar("RegionsT", bound=Regions[Any])
 
 
-def predict_many(kind: type[RegionsT], machine: Machine, predictions: Any, groups: Any) -> RegionsT:
+def predict_many(
+    kind: type[RegionsT], machine: Machine, predictions: Any, groups: Any, times: Any
+) -> RegionsT:
     predictions, groups = kind._batch_type.read_input(machine, predictions), _read_groups(groups)
+    times = None if times is None else _read_times(times)
     with _undoing_draws(machine):
-        # With smoothing, each row has a threshold of its own.
-        batch = None if machine.options.smoothed else _batch(kind, machine, predictions)
+        # With smoothing or sharpening, each row has a threshold or a correction of its own.
+        batch = (
+            None
+            if machine.options.smoothed or machine.options.sharpen
+            else _batch(kind, machine, predictions)
+        )
         if batch and (codes := _encode_groups(groups, batch.size)):
+            _check_length("times", times, batch.size)
             regions = batch.predict(machine, codes)
             if isinstance(regions, kind):
                 regions._batch, regions._groups, regions._group_codes = batch, groups, codes.of_row
                 return regions
-        made = _predict_each(machine, predictions, groups)
+        made = _predict_each(machine, predictions, groups, times)
     looped = kind._from_regions(machine, made)
     looped._built = dict(enumerate(made))
     return looped
@@ -81,6 +89,19 @@ def _read_groups(groups: Any) -> list[Any] | None:
     return None if groups is None else columns.as_list(columns.read_column(groups, "groups", (np.ndarray,)))
 
 
+def _read_times(times: Any) -> list[float]:
+    seconds: list[float] = []
+    with _naming_the_row(seconds):
+        for time in times:
+            seconds.append(as_seconds(time))
+    return seconds
+
+
+def _check_length(name: str, column: list[Any] | None, size: int) -> None:
+    if column is not None and len(column) != size:
+        raise ValueError(f"predictions and {name} differ in length: {size} and {len(column)}")
+
+
 def _encode_groups(groups: list[Any] | None, size: int) -> Codes | None:
     if groups is None:
         return Codes([None], np.zeros(size, np.intp))
@@ -107,18 +128,22 @@ def _add(machine: Machine, groups: Codes, labels: Any, scores: Floats) -> None:
     machine.add_scores(dict(zip(keys, runs, strict=True)), scores)
 
 
-def _predict_each(machine: Machine, predictions: Predictions, groups: list[Any] | None) -> list[Any]:
+def _predict_each(
+    machine: Machine, predictions: Predictions, groups: list[Any] | None, times: list[float] | None
+) -> list[Any]:
     checked: list[Any] = []
     with _naming_the_row(checked):
         for prediction in columns.each_row(predictions):
             checked.append(machine.read(prediction))
-    if groups is not None and len(groups) != len(checked):
-        raise ValueError(f"predictions and groups differ in length: {len(checked)} and {len(groups)}")
+    _check_length("groups", groups, len(checked))
+    _check_length("times", times, len(checked))
     regions: list[Any] = []
     with _naming_the_row(regions):
-        for prediction, group in zip(checked, groups or repeat(None), strict=False):
+        for prediction, group, time in zip(
+            checked, groups or repeat(None), times or repeat(None), strict=False
+        ):
             check_group(group)
-            regions.append(machine.predict(prediction, group))
+            regions.append(machine.predict(prediction, group, time))
     return regions
 
 

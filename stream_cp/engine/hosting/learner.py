@@ -64,8 +64,9 @@ class Learner:
     def template(self) -> ConfidenceMachine[Any]:
         return self._machine.adapter.make_monitored().machine
 
-    def predict(self, features: dict[Any, Any], group: str | None) -> Example[Any]:
-        example = Example(self._machine.predict(features, group=group, **self._predict_options), features)
+    def predict(self, features: dict[Any, Any], group: str | None, time: float | None) -> Example[Any]:
+        pending = self._machine.predict(features, group=group, time=time, **self._predict_options)
+        example = Example(pending, features)
         pack(example)  # a region that the join could not store is refused before it is emitted
         return example
 

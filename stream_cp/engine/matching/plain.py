@@ -42,7 +42,7 @@ class Matcher:
         self.events = 0
         self.gathered = Gathered(0)
         self.learn: Callable[[Any, Any], tuple[Any, ...]] = predictor.learn
-        self._predict: Callable[[Any, str | None], Any] = predictor.predict
+        self._predict: Callable[[Any, str | None, float | None], Any] = predictor.predict
         self._region_of = predictor.region_of
         self._audit = auditor(config.labels.audit_fraction, config.calibration.seed)
         self._samples, self._is_hosted = config.labels.audit_fraction < 1, config.model.factory is not None
@@ -113,7 +113,7 @@ class Matcher:
             self.totals.tally["duplicate_events",] += 1
             return True
         try:
-            prediction = self._predict(event.input, event.group)
+            prediction = self._predict(event.input, event.group, event.time)
             region = self._region_of(prediction)
             if self._is_hosted and event.label is not None:  # the decoder did not know the model's classes
                 self._match(event.label, region)

@@ -67,6 +67,13 @@ def drift(seen: Evidence) -> str | None:
     )
 
 
+def _could_sharpen(seen: Evidence) -> bool:
+    config = seen.config
+    needs_thresholds = config.events.threshold or config.output.thresholds
+    takes_it = "calibration.sharpen" in KINDS[config.task].config_keys()
+    return takes_it and not (config.calibration.sharpen or needs_thresholds)
+
+
 def uneven(seen: Evidence) -> str | None:
     unpromised = [(each, each.total) for each in seen.slices if not each.promised]
     least = max(far_above(seen.target), far_above(seen.total.error_rate, 1.5))
@@ -85,6 +92,9 @@ def uneven(seen: Evidence) -> str | None:
         "size": f"{KINDS[seen.config.task].uneven_remedy}{seen.needs_new_pools}",
         "group": "The shared pool serves it: get it labels of its own, within calibration.max_groups.",
     }[worst.by]
+    if (worst.by == "size" or worst.subject in ("hour", "weekday")) and _could_sharpen(seen):
+        also = "" if seen.config.calibration.adapt == "auto" else ' and adapt = "auto"'
+        remedy = f"To fit each region to its event, try calibration.sharpen = true{also}. {remedy}"
     return f"{_covered(str(worst), total)}. The level is promised only on average over all events. {remedy}"
 
 

@@ -1,0 +1,130 @@
+"""Sharpened intervals: a blend of the plain interval and one around a learned centre, with a learned scale.
+
+The blend is then widened or narrowed by a controller that adds up miss - target, as those of adaptation.py
+do. That keeps the long-run error rate, whatever the centre and the scale have learned.
+"""
+
+from math import expm1, inf
+from struct import Struct
+from typing import Any
+
+import numpy as np
+
+from stream_cp.conformal.rule import Level
+from stream_cp.conformal.sharpening.recent import Recent
+from stream_cp.conformal.sharpening.regression import FIELDS, WILD, ResidualModel, Rows, clip, within
+
+# The labels in the first batch, and in later ones at most. A larger batch would make the weights swing.
+_FIRST_BATCH, _LARGEST_BATCH = 30, 32
+# The controller's shift is the logarithm of a factor on the width. It is clamped so that it can come back.
+_LEAST_SHIFT, _MOST_SHIFT = -1.0, 10.0
+
+# A waiting prediction keeps the model's inputs, both sides of the blend, and whether that blend was served.
+_ENDS, _LABEL = Struct("<4d?"), Struct("<d")
+_NOT_BLENDED = _ENDS.pack(0.0, 0.0, 0.0, 0.0, False)
+_ROW = np.dtype([*FIELDS, ("plain", "<f8", 2), ("own", "<f8", 2), ("blended", "?"), ("label", "<f8")])
+
+
+class IntervalSharpener(ResidualModel):
+    """One group's intervals. `level` is that of one tail, and `side` is the option of that name.
+
+    The quantiles come from the latest `window` labels.
+    """
+
+    _stored = (*ResidualModel._stored, "fit_at", "quantiles", "shifts")
+
+    def __init__(self, window: int, level: Level, tails: int, side: str) -> None:
+        super().__init__()
+        self._level, self._side = level, side
+        # Each label's distance above its centre, in scales.
+        self._recent["errors"] = Recent("<f8", window)
+        # The labels that wait to be fitted, until `labels` reaches `fit_at`.
+        self._batch = self._recent["batch"] = Recent(_ROW, _LARGEST_BATCH)
+        self.fit_at = _FIRST_BATCH
+        # How many scales an interval reaches below the centre and above it, once there are enough errors.
+        self.quantiles: list[float] = []
+        # One for each tail, the upper first.
+        self.shifts = [0.0] * tails
+
+    def sharpen(
+        self, prediction: float, lower: float, upper: float, time: float | None
+    ) -> tuple[float, float, float, bytes]:
+        """From the plain interval: the corrected prediction, the ends to serve, and `learn`'s inputs."""
+        centre, scale, inputs = self.estimate(prediction, time)
+        side, largest = self._side, self.largest
+        # An open end is taken to be at the prediction, on both sides of the blend, and is opened again last.
+        low, high = prediction if side == "upper" else lower, prediction if side == "lower" else upper
+        # The plain interval has no width where most predictions are exact. Any other centre would miss those.
+        if not (scale and self.quantiles and 0.0 < abs(high - low) < inf):
+            return prediction, lower, upper, inputs + _NOT_BLENDED
+        # No end is further from the centre than any recent label was from its prediction.
+        below, above = self.quantiles
+        own_low = low if side == "upper" else centre - within(below * scale, largest)
+        own_high = high if side == "lower" else centre + within(above * scale, largest)
+        blend = self.blend
+        bottom, top = low + blend * (own_low - low), high + blend * (own_high - high)
+        radius = abs(top - bottom) / 2.0 if side == "both" else abs(top - bottom) + blend * scale
+        return (
+            prediction + blend * (centre - prediction),
+            lower if side == "upper" else bottom - radius * expm1(self.shifts[-1]),
+            upper if side == "lower" else top + radius * expm1(self.shifts[0]),
+            inputs + _ENDS.pack(low, high, own_low, own_high, True),
+        )
+
+    def learn(self, prediction: float, inputs: bytes | None, label: float, misses: tuple[bool, ...]) -> None:
+        """Takes a label, and whether each tail of the served interval missed it.
+
+        An event has no `inputs` if it came before its group's first label, or before `sharpen` was set.
+        """
+        self.labels += 1
+        inputs = inputs or self.estimate_nothing(prediction) + _NOT_BLENDED
+        self.remember(inputs, label)
+        if inputs[-1]:
+            self._steer(misses)
+        self._batch.append(inputs + _LABEL.pack(label))
+        if self.labels >= self.fit_at:
+            with np.errstate(all="ignore"):  # a wild label can overflow, before it is clipped
+                self.fit(self._batch.to_array())
+            self._batch.clear()
+            self.fit_at = self.labels + min(self.labels // 16 + 4, _LARGEST_BATCH)
+
+    def fit(self, rows: Rows) -> None:
+        if len(blended := rows[rows["blended"]]):
+            self._compare_sides(blended)
+        super().fit(rows)
+        rows = rows[rows["scale"] > 0]
+        errors = self._sorted_with("errors", (rows["label"] - rows["centre"]) / rows["scale"])
+        if len(errors) >= self._level.scores_needed:
+            self.quantiles = self._quantiles(errors)
+
+    def restore(self, saved: dict[str, Any]) -> None:
+        tails = len(self.shifts)
+        super().restore(saved)
+        self.shifts = (self.shifts * 2)[:tails]  # under a new score, until its reset removes this
+
+    def _steer(self, misses: tuple[bool, ...]) -> None:
+        for tail, missed in enumerate(misses):
+            shift = self.shifts[tail] + (missed - self._level.error_rate) / (100.0 + self.delay)
+            if _LEAST_SHIFT <= shift <= _MOST_SHIFT:
+                self.shifts[tail] = shift
+
+    def _quantiles(self, errors: Rows) -> list[float]:
+        """The conformal quantiles of these sorted errors, below the centre and above it."""
+        rank = self._level.misses * (len(errors) + 1) // self._level.out_of  # counted from the outside
+        if self._is_symmetric():
+            return [np.sort(abs(errors)).item(-rank)] * 2
+        return [-errors.item(rank - 1), errors.item(-rank)]
+
+    def _compare_sides(self, rows: Rows) -> None:
+        """By the quantile loss of the ends that count. That of two is the interval score, scaled down."""
+        # The label, the plain ends and the sharpened ends, from the centre. None of them is wild.
+        values = np.column_stack([rows["label"], rows["plain"], rows["own"]]).T - rows["centre"]
+        values = clip(values, WILD * np.maximum(rows["scale"], self.unit))
+        inside = {"lower": values[0] - values[1::2], "upper": values[2::2] - values[0]}
+        margins = np.hstack([each for end, each in inside.items() if self._side in ("both", end)])
+        outside = self._level.error_rate / (2 if self._is_symmetric() else 1)
+        plain, own = (margins * (outside - (margins < 0)) / margins.shape[1]).sum(1).tolist()
+        self.compare(plain, own, len(rows))
+
+    def _is_symmetric(self) -> bool:
+        return self._side == "both" and len(self.shifts) == 1
