@@ -4,21 +4,27 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 from stream_cp import renamed
+from stream_cp.conformal.anomaly_calibrator import AnomalyCalibrator
 from stream_cp.conformal.arrays.intervals import PredictionIntervals
 from stream_cp.conformal.arrays.sets import PredictionSets
 from stream_cp.conformal.interval_calibrator import IntervalCalibrator
 from stream_cp.conformal.intervals import PredictionInterval
+from stream_cp.conformal.multilabel_calibrator import MultiLabelCalibrator
 from stream_cp.conformal.set_calibrator import SetCalibrator
 from stream_cp.conformal.sets import PredictionSet
 
 __version__ = "0.1.0"
 
 __all__ = [
+    "AnomalyCalibrator",
+    "ConformalAnomalyFilter",
     "ConformalClassifier",
+    "ConformalForecaster",
     "ConformalRegressor",
     "Coverage",
     "EmptyRate",
     "IntervalCalibrator",
+    "MultiLabelCalibrator",
     "PredictionInterval",
     "PredictionIntervals",
     "PredictionSet",
@@ -37,6 +43,8 @@ renamed.install()
 
 # These modules are slow to load, mostly for River's sake. Whoever needs only a calibrator does not wait.
 _ON_FIRST_USE = {
+    "ConformalAnomalyFilter": "estimators.anomaly_filter",
+    "ConformalForecaster": "estimators.forecaster",
     "ConformalClassifier": "estimators.classifier",
     "ConformalRegressor": "estimators.regressor",
     "TransductiveClassifier": "estimators.transductive",
@@ -50,8 +58,10 @@ _ON_FIRST_USE = {
 
 if TYPE_CHECKING:
     from stream_cp.backtest.api import compare, replay
+    from stream_cp.estimators.anomaly_filter import ConformalAnomalyFilter
     from stream_cp.estimators.classifier import ConformalClassifier
     from stream_cp.estimators.evaluation import Coverage, EmptyRate, RegionSize, UncertainRate, with_regions
+    from stream_cp.estimators.forecaster import ConformalForecaster
     from stream_cp.estimators.regressor import ConformalRegressor
     from stream_cp.estimators.transductive import TransductiveClassifier
     from stream_cp.monitoring.embedded import export_metrics

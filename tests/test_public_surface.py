@@ -10,6 +10,7 @@ import pytest
 import typer
 from msgspec import Struct
 from prometheus_client import REGISTRY
+from river import anomaly, time_series
 
 import stream_cp
 from stream_cp import bounds
@@ -27,39 +28,57 @@ DELIVERIES = {"events.prediction": "estimate", "events.label": "minutes"}
 
 # Regions are left out: only calibrators and estimators make them.
 CALLS = {
+    "AnomalyCalibrator": (
+        "(confidence_level=0.95, *, smoothed=False, seed=0, freeze_after=10000000, pac_risk=None, "
+        "window_size=None, adapt='off', step=None, fallback=False, max_groups=1000)"
+    ),
+    "ConformalAnomalyFilter": (
+        "(anomaly_detector, confidence_level=0.95, protect_anomaly_detector=True, *, smoothed=False, "
+        "seed=0, freeze_after=10000000, pac_risk=None, window_size=None, adapt='off', step=None, "
+        "fallback=False, max_groups=1000)"
+    ),
     "ConformalClassifier": (
-        "(classifier, confidence_level=0.95, *, schedule='doubling', transductive=None, "
-        "max_pending=100000, classes=None, score='lac', by_label=False, never_empty=False, "
-        "smoothed=False, seed=0, freeze_after=10000000, pac_risk=None, window_size=None, adapt='off', "
-        "step=None, sharpen=False, fallback=False, max_groups=1000, false_alarm_every=1000000000)"
+        "(classifier, confidence_level=0.95, *, schedule='doubling', transductive=None, max_pending=100000,"
+        " classes=None, score='lac', by_label=False, never_empty=False, sharpen=False, smoothed=False, "
+        "seed=0, freeze_after=10000000, pac_risk=None, window_size=None, adapt='off', step=None, "
+        "fallback=False, max_groups=1000, false_alarm_every=1000000000)"
+    ),
+    "ConformalForecaster": (
+        "(model, confidence_level=0.95, *, horizon, score='absolute', side='both', clip=None, "
+        "never_empty=False, sharpen=False, smoothed=False, seed=0, freeze_after=10000000, pac_risk=None, "
+        "window_size=None, adapt='off', step=None, fallback=False, max_groups=1000)"
     ),
     "ConformalRegressor": (
-        "(regressor, confidence_level=0.95, *, schedule='doubling', max_pending=100000, score='absolute',"
-        " side='both', clip=None, never_empty=False, smoothed=False, seed=0, freeze_after=10000000, "
-        "pac_risk=None, window_size=None, adapt='off', step=None, sharpen=False, fallback=False, "
+        "(regressor, confidence_level=0.95, *, schedule='doubling', max_pending=100000, score='absolute', "
+        "side='both', clip=None, never_empty=False, sharpen=False, smoothed=False, seed=0, "
+        "freeze_after=10000000, pac_risk=None, window_size=None, adapt='off', step=None, fallback=False, "
         "max_groups=1000, false_alarm_every=1000000000)"
     ),
-    "Coverage": "()",
-    "EmptyRate": "()",
+    "Coverage": ("()"),
+    "EmptyRate": ("()"),
     "IntervalCalibrator": (
         "(confidence_level=0.95, *, score='absolute', side='both', clip=None, never_empty=False, "
-        "smoothed=False, seed=0, freeze_after=10000000, pac_risk=None, window_size=None, adapt='off', "
-        "step=None, sharpen=False, fallback=False, max_groups=1000)"
+        "sharpen=False, smoothed=False, seed=0, freeze_after=10000000, pac_risk=None, window_size=None, "
+        "adapt='off', step=None, fallback=False, max_groups=1000)"
     ),
-    "RegionSize": "()",
+    "MultiLabelCalibrator": (
+        "(confidence_level=0.95, *, smoothed=False, seed=0, freeze_after=10000000, pac_risk=None, "
+        "window_size=None, adapt='off', step=None, fallback=False, max_groups=1000, classes=None)"
+    ),
+    "RegionSize": ("()"),
     "SetCalibrator": (
         "(confidence_level=0.95, *, classes=None, score='lac', by_label=False, never_empty=False, "
-        "smoothed=False, seed=0, freeze_after=10000000, pac_risk=None, window_size=None, adapt='off', "
-        "step=None, sharpen=False, fallback=False, max_groups=1000)"
+        "sharpen=False, smoothed=False, seed=0, freeze_after=10000000, pac_risk=None, window_size=None, "
+        "adapt='off', step=None, fallback=False, max_groups=1000)"
     ),
-    "TransductiveClassifier": "(confidence_level=0.95, *, score=None, smoothed=False, seed=0)",
-    "UncertainRate": "()",
+    "TransductiveClassifier": ("(confidence_level=0.95, *, score=None, smoothed=False, seed=0)"),
+    "UncertainRate": ("()"),
     "compare": (
         "(data, config, settings=None, labels=None, delay=0, *, sort=False, encoding='utf-8', columns=())"
     ),
-    "replay": "(data, config, labels=None, delay=0, *, sort=False, encoding='utf-8', columns=())",
-    "export_metrics": "(model, *, name='default', registry=REGISTRY)",
-    "with_regions": "(dataset, model)",
+    "export_metrics": ("(model, *, name='default', registry=REGISTRY)"),
+    "replay": ("(data, config, labels=None, delay=0, *, sort=False, encoding='utf-8', columns=())"),
+    "with_regions": ("(dataset, model)"),
 }
 
 OF_A_METRIC = {
@@ -72,6 +91,25 @@ OF_A_METRIC = {
     "works_with(model)",
 }
 MEMBERS = {
+    "AnomalyCalibrator": {
+        "calibrate(scores, *, groups=None)",
+        "pool_size",
+        "predict(score, *, group=None, confidence_level=None)",
+        "thresholds()",
+        "update(region)",
+    },
+    "ConformalAnomalyFilter": {"classify(score)", "learn_one(*args, **learn_kwargs)", "p_value(score)"},
+    "ConformalForecaster": {
+        "forecast(horizon, xs=None, with_interval=False, **kwargs)",
+        "learn_one(y, x=None, **kwargs)",
+    },
+    "MultiLabelCalibrator": {
+        "calibrate(predictions, labels, *, groups=None)",
+        "pool_size",
+        "predict(prediction, *, group=None, confidence_level=None)",
+        "thresholds()",
+        "update(region, label)",
+    },
     "ConformalClassifier": {
         "alarms",
         "clone(new_params=None, include_attributes=False)",
@@ -100,6 +138,7 @@ MEMBERS = {
         "p_value(region, label)",
         "pool_size",
         "predict(prediction, *, group=None, time=None, confidence_level=None)",
+        "predict_distribution(prediction, *, group=None)",
         "thresholds()",
         "predict_many(predictions, groups=None, *, times=None)",
         "update(region, label)",
@@ -258,6 +297,7 @@ CONFIG = {
     "output.dead_letters": None,
     "output.thresholds": None,
     "output.p_values": False,
+    "output.quantiles": (),
     "output.keep": (),
     "kafka.bootstrap_servers": None,
     "kafka.group_id": "stream-cp",
@@ -400,6 +440,8 @@ def members(instance):
 
 def make(name):
     special = {
+        "ConformalAnomalyFilter": lambda: stream_cp.ConformalAnomalyFilter(anomaly.GaussianScorer()),
+        "ConformalForecaster": lambda: stream_cp.ConformalForecaster(time_series.HoltWinters(1), horizon=1),
         "ConformalClassifier": lambda: stream_cp.ConformalClassifier(Echo()),
         "ConformalRegressor": lambda: stream_cp.ConformalRegressor(LastLabel()),
         "PredictionInterval": lambda: stream_cp.IntervalCalibrator().predict(0),

@@ -92,6 +92,8 @@ def _slices(tables: Sequence[Measured], rows: Sequence[Indices]) -> Iterator[tup
         for value, code in codes.items():
             if counts[code] >= FEWEST:
                 yield f"{subject} {value}", np.flatnonzero(coded == code)
+    if not first.kind.takes_labels:  # the size of a score decides its flag
+        return
     magnitudes = np.array(first.columns["magnitude"])[rows[0]]
     parts = min(SIZE_SLICES, max(len(magnitudes) // FEWEST, 1))
     part_of = np.quantile(magnitudes, np.arange(1, parts) / parts).searchsorted(magnitudes)

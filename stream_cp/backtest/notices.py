@@ -7,8 +7,10 @@ from collections.abc import Callable
 from stream_cp.engine.join import oldest_label
 from stream_cp.engine.operator import Operator
 from stream_cp.engine.results import Results
+from stream_cp.errors import UsageError
 from stream_cp.files.inputs import Inputs
 from stream_cp.formats.records import Message, Served
+from stream_cp.kinds import KINDS
 from stream_cp.monitoring import input_warnings
 
 REJECTIONS_SHOWN = 5
@@ -82,7 +84,9 @@ class Notices:
 
 
 def announce(inputs: Inputs, delay: int, say: Say) -> None:
-    """Says what was assumed because the config is silent."""
+    """Says what was assumed because the config is silent. Refuses a delay for a task that has no labels."""
+    if delay and not KINDS[task := inputs.configs[0].task].takes_labels:
+        raise UsageError(f"a delay is given, but task is {task}: it takes no labels")
     if inputs.features:
         say(
             f"No predictions in {inputs.events.name}: a default model learns from"

@@ -110,7 +110,7 @@ def _table(rows: Sequence[Compared]) -> Table:
     kind = KINDS[rows[0].summary.task]
     names = [key.partition(".")[2] for key in rows[0].choice.settings]
     figures = ["Coverage", "Worst stretch", "Worst slice", kind.short_size_name]
-    figures += ["Interval score"] * (not kind.has_classes)
+    figures += ["Interval score"] * kind.has_intervals
     table = Table(
         *(Column(name, overflow="fold") for name in (*names, "Verdict")),
         *(Column(name, justify="right", overflow="fold") for name in figures),

@@ -15,7 +15,9 @@ File = Annotated[
     Path, Argument(metavar="FILE", help="CSV, JSON Lines, Parquet or Excel; plain, .gz or .zip. - is stdin.")
 ]
 ConfigFile = Annotated[Path | None, Option(metavar="FILE", help="A TOML config. Flags override it.")]
-Task = Annotated[str | None, Option(metavar="KIND", help="classification or regression.")]
+Task = Annotated[
+    str | None, Option(metavar="KIND", help="classification, regression, anomaly or multilabel.")
+]
 Label = Annotated[str | None, Option(metavar="COLUMN", help="Where the label is, if not in 'label'.")]
 Prediction = Annotated[
     str | None,

@@ -20,7 +20,7 @@ from stream_cp.kinds import KINDS
 FieldPath = Annotated[str, Meta(pattern=r"^(@key\Z|@key\.|@headers\.|[^@])")]
 IdPaths = FieldPath | Annotated[tuple[FieldPath, ...], Meta(min_length=1)]
 SlicePath = Annotated[str, Meta(pattern=r"^(@hour\Z|@weekday\Z|@key\Z|@key\.|@headers\.|[^@])")]
-MAX_SLICE_PATHS, MAX_KEPT_PATHS, MAX_VARIANTS = 10, 50, 50
+MAX_SLICE_PATHS, MAX_KEPT_PATHS, MAX_VARIANTS, MAX_QUANTILES = 10, 50, 50, 100
 _USUAL_MAX_VARIANTS = 10
 if TYPE_CHECKING:
     TaskName = str
@@ -152,6 +152,7 @@ class Output(Section, frozen=True):
     dead_letters: Topic | None = None
     thresholds: Topic | None = None
     p_values: bool = False
+    quantiles: Annotated[tuple[Annotated[float, Meta(gt=0, lt=1)], ...], Meta(max_length=MAX_QUANTILES)] = ()
     keep: FieldPath | Annotated[tuple[FieldPath, ...], Meta(max_length=MAX_KEPT_PATHS)] = ()
 
     @property
@@ -258,9 +259,14 @@ class Config(Section, frozen=True):
 
     def _check_keys_fit_task(self) -> None:
         """Refuses a key that only another task takes."""
-        own = KINDS[self.task].config_keys()
-        for key in (key for kind in KINDS.values() for key in kind.config_keys() if key not in own):
+        kind = KINDS[self.task]
+        of_any = [key for other in KINDS.values() for key in other.config_keys()]
+        refused = {key: kind.lacks for key in of_any if key not in kind.config_keys()}
+        if not kind.takes_labels:
+            of_labels = [f"labels.{name}" for name in Labels.__struct_fields__ if name != "max_settled"]
+            refused |= dict.fromkeys([*of_labels, "events.label", "output.outcomes"], "it takes no labels")
+        for key, reason in refused.items():
             section_name, name = key.split(".")
             section = getattr(self, section_name)
             if getattr(section, name, None) != getattr(type(section)(), name, None):
-                raise ValueError(f"{key} is set, but task is {self.task}")
+                raise ValueError(f"{key} is set, but task is {self.task}: {reason}")

@@ -27,14 +27,13 @@ _MOVED_TO_MACHINE = {
 }
 
 
-class Calibrator(ABC, Generic[RegionT]):
-    """The base of `SetCalibrator` and `IntervalCalibrator`, which keep their options as attributes.
+class Calibrator(Generic[RegionT]):
+    """The base of the calibrators, which keep their options as attributes.
 
     Private names begin with `_cp_`, so that they cannot clash with those of a user's subclass.
     """
 
     _cp_machine_type: ClassVar[type[Any]]
-    _cp_regions_type: ClassVar[type[Any]]
     _cp_options_type: ClassVar[type[SharedOptions]]
     _cp_machine: ConfidenceMachine[RegionT]
 
@@ -81,6 +80,25 @@ class Calibrator(ABC, Generic[RegionT]):
         """The scores held, over all pools. A region tells the size of the one that it came from."""
         return self._cp_machine.pool_size
 
+    def thresholds(self) -> list[Threshold]:
+        """Each pool's threshold now: the highest score that a region admits, without smoothing.
+
+        Each is a dict of `group`, `label`, `threshold`, `confidence_level`, `status` and `pool_size`.
+        """
+        if self._cp_machine.is_sharpened:
+            raise ValueError(NO_THRESHOLDS_WITH_SHARPEN)
+        return [*thresholds(self._cp_machine)]
+
+    def _cp_options(self) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in self._cp_machine_type.option_names}
+
+
+class OneLabelCalibrator(Calibrator[RegionT], ABC):
+    """The base of `SetCalibrator` and `IntervalCalibrator`, whose events have one label. They take arrays."""
+
+    _cp_regions_type: ClassVar[type[Any]]
+    _cp_machine: Any
+
     def calibrate(
         self, predictions: Iterable[Any], labels: Iterable[Any], *, groups: Iterable[Hashable] | None = None
     ) -> None:
@@ -101,19 +119,8 @@ class Calibrator(ABC, Generic[RegionT]):
         """The p-value of a label for the prediction behind `region`, against the pool as it is now."""
         machine = self._cp_machine
         label = machine.read_label(region, label)
-        return machine.p_value(region, label, machine.score(region, label))
-
-    def thresholds(self) -> list[Threshold]:
-        """Each pool's threshold now: the highest score that a region admits, without smoothing.
-
-        Each is a dict of `group`, `label`, `threshold`, `confidence_level`, `status` and `pool_size`.
-        """
-        if self._cp_machine.options.sharpen:
-            raise ValueError(NO_THRESHOLDS_WITH_SHARPEN)
-        return [*thresholds(self._cp_machine)]
-
-    def _cp_options(self) -> dict[str, Any]:
-        return {name: getattr(self, name) for name in self._cp_machine_type.option_names}
+        p_value: float = machine.p_value(region, label, machine.score(region, label))
+        return p_value
 
 
 def machine_of(calibrator: Calibrator[RegionT]) -> ConfidenceMachine[RegionT]:

@@ -9,13 +9,15 @@ from functools import wraps
 from inspect import Parameter, Signature, signature
 from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec
 
-from stream_cp.conformal.options import IntervalOptions, SetOptions
+from stream_cp.conformal.options import AnomalyOptions, IntervalOptions, MultiLabelOptions, SetOptions
 
 P = ParamSpec("P")
 
 if TYPE_CHECKING:
     HasSetOptions = SetOptions
     HasIntervalOptions = IntervalOptions
+    HasAnomalyOptions = AnomalyOptions
+    HasMultiLabelOptions = MultiLabelOptions
 else:
 
     class HasSetOptions:
@@ -23,6 +25,12 @@ else:
 
     class HasIntervalOptions:
         """The same for `IntervalOptions`."""
+
+    class HasAnomalyOptions:
+        """The same for `AnomalyOptions`."""
+
+    class HasMultiLabelOptions:
+        """The same for `MultiLabelOptions`."""
 
 
 def with_arguments_of(

@@ -1,26 +1,27 @@
 """`IntervalCalibrator`: prediction intervals for a user's own forecasts."""
 
-from collections.abc import Hashable, Iterable
+from collections.abc import Hashable, Iterable, Mapping
 from fractions import Fraction
 from typing import Any
 
 from stream_cp.conformal.arrays import calls
 from stream_cp.conformal.arrays.intervals import PredictionIntervals
-from stream_cp.conformal.calibrator import Calibrator
+from stream_cp.conformal.calibrator import OneLabelCalibrator
 from stream_cp.conformal.constructors import HasIntervalOptions, with_arguments_of
+from stream_cp.conformal.distributions import Distributions, PredictiveDistribution
 from stream_cp.conformal.intervals import IntervalMachine, PredictionInterval
 from stream_cp.conformal.options import IntervalOptions
 from stream_cp.conformal.values import LARGEST, LEAST, as_number, as_seconds, check_group
 
 
-class IntervalCalibrator(HasIntervalOptions, Calibrator[PredictionInterval]):
+class IntervalCalibrator(HasIntervalOptions, OneLabelCalibrator[PredictionInterval]):
     """Turns any regressor's output into intervals that miss at most 1 - confidence_level of the time.
 
     Parameters
     ----------
     score
-        "absolute" and "signed" take a number as the prediction, "normalized" takes
-        `{"value": 31.0, "scale": 4.2}` and "cqr" takes `{"lower": 24.0, "upper": 38.0}`, with or without a
+        "absolute" and "signed" take a number as the prediction. "normalized" and "signed_normalized" take
+        `{"value": 31.0, "scale": 4.2}`. "cqr" takes `{"lower": 24.0, "upper": 38.0}`, with or without a
         "value". Or a function of the prediction and a label, which grows as the label moves away.
     side
         "upper" or "lower" gives that bound alone, and leaves the other end open.
@@ -43,6 +44,7 @@ class IntervalCalibrator(HasIntervalOptions, Calibrator[PredictionInterval]):
     _cp_machine_type, _cp_options_type = IntervalMachine, IntervalOptions
     _cp_regions_type = PredictionIntervals
     _cp_machine: IntervalMachine
+    _cp_distributions: Distributions | None = None
 
     @with_arguments_of(IntervalOptions)
     def __init__(self) -> None:
@@ -67,6 +69,20 @@ class IntervalCalibrator(HasIntervalOptions, Calibrator[PredictionInterval]):
         if confidence_level is not None:
             machine.warn_if_never_warm(confidence_level)
         return machine.predict(checked, group, None if time is None else as_seconds(time), confidence_level)
+
+    def predict_distribution(self, prediction: Any, *, group: Hashable = None) -> PredictiveDistribution:
+        """The label's distribution, with `cdf` and `quantile`. `update` takes it, as it does an interval.
+
+        It needs the score "signed" or "signed_normalized". It keeps a copy of the pool, made once a label.
+        """
+        machine = self._cp_machine
+        machine.check_has_distributions("predict_distribution")
+        if machine.options.score == "signed" and isinstance(prediction, Mapping) and "scale" in prediction:
+            raise ValueError('score "signed" makes no use of a scale: set score="signed_normalized"')
+        checked = machine.read(prediction)
+        check_group(group)
+        self._cp_distributions = self._cp_distributions or Distributions()
+        return self._cp_distributions.predict(machine, checked, group)
 
     def predict_many(
         self,

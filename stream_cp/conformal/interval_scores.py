@@ -7,6 +7,7 @@ A prediction is read into a centre and a basis: whatever else the score needs, a
 import reprlib
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
+from fractions import Fraction
 from math import inf, isinf, nextafter
 from typing import Any
 
@@ -136,6 +137,15 @@ class Normalized(TwoSided):
         )
 
 
+class SignedNormalized(Normalized):
+    """The residual in units of the prediction's own scale, with half of the misses allowed in each tail."""
+
+    tails = 2
+
+    def of(self, centre: float, basis: Any, label: float) -> float:
+        return self.excess(centre, basis, label, 1)
+
+
 class Cqr(TwoSided):
     """The distance outside two predicted quantiles, negative between (Romano, Patterson and Candès, 2019)."""
 
@@ -234,8 +244,11 @@ INTERVAL_SCORES: dict[str, Callable[[], TwoSided]] = {
     "absolute": Absolute,
     "signed": Signed,
     "normalized": Normalized,
+    "signed_normalized": SignedNormalized,
     "cqr": Cqr,
 }
+# The scores whose prediction is one number, and those whose prediction has a scale too.
+PLAIN_SCORES, SCALED_SCORES = ("absolute", "signed"), ("normalized", "signed_normalized")
 
 
 def interval_score(score: str | Function, side: str, floor: float, ceiling: float) -> IntervalScore:
@@ -251,6 +264,26 @@ def interval_score(score: str | Function, side: str, floor: float, ceiling: floa
 def count_tails(score: str | None, side: str) -> int:
     """How many tails share the misses under a score of that name. Any name not listed here has one."""
     return interval_score(score, side, -inf, inf).tails if score in INTERVAL_SCORES else 1
+
+
+def quantile(
+    scoring: IntervalScore,
+    centre: float,
+    basis: Any,
+    score_at: Callable[[int], float],
+    size: int,
+    share: Fraction,
+) -> float:
+    """A quantile of the label, given a pool of signed scores by rank. It is an end of a one-sided interval.
+
+    That is the lower end below a share of one half, and otherwise the upper.
+    """
+    is_upper = 2 * share.numerator >= share.denominator
+    outside = share.denominator - share.numerator if is_upper else share.numerator
+    if not (rank := (size + 1) * outside // share.denominator):  # counted from the outside
+        return inf if is_upper else -inf
+    bound = score_at(size - rank) if is_upper else -score_at(rank - 1)
+    return scoring.ends(centre, basis, bound, bound)[is_upper]
 
 
 def _field(prediction: Any, key: str) -> float:

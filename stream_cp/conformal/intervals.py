@@ -1,6 +1,7 @@
 """Regression: a number in, a closed interval out."""
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Mapping
+from fractions import Fraction
 from functools import partial
 from math import inf
 from typing import Any
@@ -9,7 +10,7 @@ from msgspec import Struct, structs
 
 from stream_cp.conformal import rule
 from stream_cp.conformal.adaptation import AutoRadius
-from stream_cp.conformal.interval_scores import interval_score
+from stream_cp.conformal.interval_scores import interval_score, quantile
 from stream_cp.conformal.machine import ConfidenceMachine, Judgement, Status, status_at
 from stream_cp.conformal.options import IntervalOptions, Share, check_each, names_of
 from stream_cp.conformal.pool_settings import PoolSettings, auto_window
@@ -40,6 +41,7 @@ class PredictionInterval(Struct, frozen=True, array_like=True, gc=False):
     _own: tuple[float, float] | None = None  # for adaptation: the pool's own ends, if others were served
     adjusted: float | None = None
     _inputs: bytes | None = None  # what the sharpener learns from, with the label
+    _quantiles: dict[str, float] | None = None  # those that a job's output asks for
 
     @property
     def empty(self) -> bool:
@@ -60,6 +62,11 @@ class PredictionInterval(Struct, frozen=True, array_like=True, gc=False):
         return f"<PredictionInterval {ends} at {self.confidence_level}, {self.status}>"
 
 
+def quantiles_of(region: PredictionInterval) -> dict[str, float] | None:
+    """Those that `IntervalMachine.predict` was asked for."""
+    return region._quantiles
+
+
 class IntervalMachine(ConfidenceMachine[PredictionInterval]):
     """The confidence machine for numbers. It takes the keywords of `IntervalCalibrator`."""
 
@@ -68,12 +75,15 @@ class IntervalMachine(ConfidenceMachine[PredictionInterval]):
     def __init__(self, **given: Any) -> None:
         options = IntervalOptions(**given)
         check_each(options)
+        self.options: IntervalOptions
         self._floor, self._ceiling = as_limits(options.clip, "clip")
         self._scoring = interval_score(options.score, options.side, self._floor, self._ceiling)
         super().__init__(options, PoolSettings(options, AutoRadius, tails=self._scoring.tails))
         if options.sharpen:
             window, level = auto_window(self.scores_needed), self._settings.level
-            self._sharpeners = Sharpeners(partial(IntervalSharpener, window, level, self.tails, options.side))
+            self._sharpeners = Sharpeners(
+                partial(IntervalSharpener, window, level, self.tails, options.side), options.adapt
+            )
 
     def read(self, prediction: Any) -> tuple[float, Any]:
         """The centre, and the basis: whatever else the score needs, such as a scale, or None."""
@@ -88,7 +98,9 @@ class IntervalMachine(ConfidenceMachine[PredictionInterval]):
         group: Hashable = None,
         time: float | None = None,
         confidence_level: Share | None = None,
+        quantiles: Mapping[str, Fraction] | None = None,
     ) -> PredictionInterval:
+        """`quantiles` are those of the predictive distribution to add, by name, if the score gives one."""
         centre, basis = checked
         own = self._strata.cached.get(group)
         if own is not None and confidence_level is None:
@@ -134,7 +146,20 @@ class IntervalMachine(ConfidenceMachine[PredictionInterval]):
             own_ends,
             adjusted,
             inputs,
+            self._quantiles(centre, basis, group, quantiles) if quantiles else None,
         )
+
+    def check_has_distributions(self, asker: str) -> None:
+        """Raises ValueError unless the pools give predictive distributions. `asker` is what needs them."""
+        if self.tails != 2:
+            raise ValueError(
+                f'{asker} needs the sign of each residual: set score to "signed" or, with a scale for each'
+                ' event, "signed_normalized", and leave side at "both"'
+            )
+        if self._sharpeners:
+            raise ValueError(
+                f"{asker} reads the pool's own residuals, which sharpen does not correct: choose one"
+            )
 
     def update(self, region: PredictionInterval, label: float) -> Judgement:
         if not region._pooled:
@@ -161,6 +186,15 @@ class IntervalMachine(ConfidenceMachine[PredictionInterval]):
         status = status_at(min(below, above), region.status)
         own = (region.lower, region.upper) if region._marks else None
         return structs.replace(region, lower=lower, upper=upper, status=status, _own=own)
+
+    def _quantiles(
+        self, centre: float, basis: Any, group: Hashable, shares: Mapping[str, Fraction]
+    ) -> dict[str, float]:
+        pool, scoring = self._strata.serving(group, None, None)[0].pool, self._scoring
+        return {
+            name: self._clipped(quantile(scoring, centre, basis, pool.__getitem__, pool.size, share))
+            for name, share in shares.items()
+        }
 
     def _trim(self, lower: float, upper: float, centre: float) -> tuple[float, float]:
         """Applies `clip` and `never_empty`."""

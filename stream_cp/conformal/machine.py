@@ -29,7 +29,7 @@ from stream_cp.conformal.values import check_group
 
 
 class Region(Protocol):
-    """A prediction set or interval, which holds all that is needed to score its label later."""
+    """A set, an interval or an anomaly flag, which holds all that is needed to score its label later."""
 
     @property
     def confidence_level(self) -> float: ...
@@ -107,6 +107,10 @@ class ConfidenceMachine(ABC, Generic[RegionT]):
     @property
     def by_label(self) -> bool:
         return self._settings.by_label
+
+    @property
+    def is_sharpened(self) -> bool:
+        return self._sharpeners is not None
 
     @property
     def scores_needed(self) -> int:

@@ -55,11 +55,8 @@ def _check_step(step: Any, name: str) -> None:
 
 @dataclass(kw_only=True, eq=False, repr=False)
 class SharedOptions:
-    """The options of every kind of region."""
+    """The options of every kind of answer: how pools keep scores, and how thresholds follow from them."""
 
-    never_empty: bool = option(
-        default=False, meaning="give the best guess in place of an empty region", config=bool
-    )
     smoothed: bool = option(
         default=False, meaning="break ties at random, for an exact error rate", config=bool
     )
@@ -88,9 +85,6 @@ class SharedOptions:
         config=float | None,
         check=_check_step,
     )
-    sharpen: bool = option(
-        default=False, meaning="learn from the stream's errors how to make regions smaller", config=bool
-    )
     fallback: bool = option(
         default=False, meaning="serve a group from a shared pool until its own is warm", config=bool
     )
@@ -104,6 +98,29 @@ class SharedOptions:
 
 _LEVEL: dict[str, Any] = {"meaning": "the share of labels to cover", "config": float | dict[str, float]}
 _SCORE: dict[str, Any] = {"meaning": "the nonconformity score", "config": Text | None}
+_CLASSES: dict[str, Any] = {
+    "meaning": "classes to list even where a prediction omits them, and the order of a list",
+    "check": check_distinct,
+}
+
+
+@dataclass(kw_only=True, eq=False, repr=False)
+class _OneLabel:
+    """The options of sets and intervals, which are made to hold one true label."""
+
+    never_empty: bool = option(
+        default=False, meaning="give the best guess in place of an empty region", config=bool
+    )
+    sharpen: bool = option(
+        default=False, meaning="learn from the stream's errors how to make regions smaller", config=bool
+    )
+
+
+@dataclass(kw_only=True, eq=False, repr=False)
+class _OneLevel:
+    """The level, for a kind that has one for all labels."""
+
+    confidence_level: Share = field(default=0.95, kw_only=False, metadata=_LEVEL)
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
@@ -111,20 +128,15 @@ class _SetsOnly:
     """The options that only sets have, or that have a type or default of their own for sets."""
 
     confidence_level: Share | Mapping[Any, Share] = field(default=0.95, kw_only=False, metadata=_LEVEL)
-    classes: Iterable[Hashable] | None = option(
-        default=None,
-        meaning="classes to list even where a prediction omits them, and the order of a list",
-        check=check_distinct,
-    )
+    classes: Iterable[Hashable] | None = option(default=None, **_CLASSES)
     score: Score = option(default="lac", **_SCORE)
     by_label: bool = option(default=False, meaning="a pool for each class", config=bool)
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
-class _IntervalsOnly:
+class _IntervalsOnly(_OneLevel):
     """The options that only intervals have, or that have a type or default of their own for intervals."""
 
-    confidence_level: Share = field(default=0.95, kw_only=False, metadata=_LEVEL)
     score: Score = option(default="absolute", **_SCORE)
     side: str = option(
         default="both",
@@ -144,16 +156,28 @@ class _IntervalsOnly:
 
 
 @dataclass(eq=False, repr=False)
-class SetOptions(SharedOptions, _SetsOnly):
+class SetOptions(SharedOptions, _OneLabel, _SetsOnly):
     """All the options of prediction sets."""
 
 
 @dataclass(eq=False, repr=False)
-class IntervalOptions(SharedOptions, _IntervalsOnly):
+class IntervalOptions(SharedOptions, _OneLabel, _IntervalsOnly):
     """All the options of prediction intervals."""
 
 
-Options = SetOptions | IntervalOptions
+@dataclass(eq=False, repr=False)
+class AnomalyOptions(SharedOptions, _OneLevel):
+    """All the options of anomaly flags."""
+
+
+@dataclass(kw_only=True, eq=False, repr=False)
+class MultiLabelOptions(SharedOptions, _OneLevel):
+    """All the options of sets for several labels."""
+
+    classes: Iterable[Hashable] | None = option(default=None, **_CLASSES)
+
+
+Options = SetOptions | IntervalOptions | AnomalyOptions | MultiLabelOptions
 
 
 def names_of(options: type[SharedOptions]) -> tuple[str, ...]:

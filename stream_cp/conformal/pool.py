@@ -64,7 +64,8 @@ class Pool:
 
     def count_below(self, score: float) -> int:
         index = bisect_left(self._fences, score)
-        return self._count_before(index) + bisect_left(self._sorted_block(index), score)
+        block = self._blocks[index] if self._in_order[index] else self._sorted_block(index)
+        return self._count_before(index) + bisect_left(block, score)
 
     def count_up_to(self, score: float) -> int:
         return self.size - self.above_and_equal(score)[0]

@@ -31,11 +31,6 @@ class PoolSettings:
         by_label: bool = False,
     ) -> None:
         controller = controller_for(options.adapt, options.step, auto)
-        if options.sharpen and options.adapt != "auto":
-            raise ValueError(
-                f"sharpen needs adapt='auto', but adapt is {options.adapt!r}: only adaptation keeps the level"
-                " while the regions are being learned"
-            )
         self.tails, self.by_label, self.adapt = tails, by_label, options.adapt
         self._risk, self._freeze_after = _read_risk(options), options.freeze_after
         self.controller: MakeController = Pac if self._risk else controller

@@ -6,14 +6,14 @@ from typing import Any
 
 from stream_cp.conformal.arrays import calls
 from stream_cp.conformal.arrays.sets import PredictionSets
-from stream_cp.conformal.calibrator import Calibrator
+from stream_cp.conformal.calibrator import OneLabelCalibrator
 from stream_cp.conformal.constructors import HasSetOptions, with_arguments_of
 from stream_cp.conformal.options import SetOptions
 from stream_cp.conformal.sets import PredictionSet, SetMachine
 from stream_cp.conformal.values import as_seconds, check_group
 
 
-class SetCalibrator(HasSetOptions, Calibrator[PredictionSet]):
+class SetCalibrator(HasSetOptions, OneLabelCalibrator[PredictionSet]):
     """Turns any classifier's probabilities into sets that miss at most 1 - confidence_level of the time.
 
     A pool is a calibration set: the scores of past labels. It is warm once it has enough for the level.

@@ -102,7 +102,7 @@ class SetMachine(ConfidenceMachine[PredictionSet]):
         if classes:
             self._check_levels_among(classes)
         if options.sharpen:
-            self._sharpeners = Sharpeners(SetSharpener)
+            self._sharpeners = Sharpeners(SetSharpener, options.adapt)
 
     def read(self, prediction: Any) -> Probabilities:
         """A new dict of probabilities. It is a `Closed` if it came as a list or a number."""

@@ -7,6 +7,7 @@ function. Each save records those settings. Some may change with a reset of ever
 from collections.abc import Mapping
 from typing import NamedTuple
 
+from stream_cp.conformal.interval_scores import SCALED_SCORES
 from stream_cp.engine.hosting.learner import Learner
 from stream_cp.engine.operator import Operator
 from stream_cp.formats.predictions import ALL_FIELDS
@@ -17,7 +18,7 @@ from stream_cp.state.frames import StateError
 AGAINST_BIAS = {"labels.audit_fraction", "labels.mature_after", "labels.default"}
 _CHANGE_WITH_A_RESET = {"score", "side", "by_label", "events.group", "model.factory", *AGAINST_BIAS}
 # For these scores a model that learns has other parts, which the stored one would lack.
-_SHAPE_THE_MODEL = {"normalized", "cqr"}
+_SHAPE_THE_MODEL = {*SCALED_SCORES, "cqr"}
 # Whether a record's top-level fields are its features. A resumed replay reads this, and it is never compared.
 FLAT = "flat"
 _NOT_SET = "(not set)"

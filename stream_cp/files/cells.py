@@ -29,7 +29,7 @@ class CellReader:
         config, self._marks = reading.config, marks
         self._ids = {*config.events.ids, *config.labels.ids}
         labels, classes = {config.events.label, config.labels.label}, header.classes(columns, config)
-        for row in first if KINDS[config.task].has_classes else ():
+        for row in first if KINDS[config.task].predicts_classes else ():
             if isinstance(prediction := from_column(row.get(str(config.events.prediction))), dict):
                 classes |= {*prediction}
         self._missing = dict.fromkeys([*labels, config.labels.time or ""], _NO_LABEL - classes)

@@ -17,8 +17,8 @@ Columns = Mapping[str, Sequence[Any]]
 
 # Goes before the path in the name of a column from `output.keep`.
 _KEPT = "kept_"
-# The fields of a set that have a number for each class, and what goes before the class in its column's name.
-_BY_CLASS = {"p_values": "p_value_", "adjusted": "adjusted_"}
+# The fields of a region that can be maps of numbers, and what goes before each key in its column's name.
+_MAPS = {"p_values": "p_value_", "adjusted": "adjusted_", "quantiles": "quantile_"}
 
 
 class EventTable:
@@ -71,19 +71,21 @@ class RegionTable(EventTable):
     def __init__(self, operator: Operator) -> None:
         super().__init__(operator, _region_columns)
         self._has_default = operator.config.labels.default is not None
-        self.has_classes = operator.kind.has_classes
+        self.kind = operator.kind
 
     def all_columns(self) -> dict[str, Any]:
         columns = {"id": [], **self.columns}
-        for field, prefix in _BY_CLASS.items():
-            if self.has_classes and (maps := columns.pop(field, None)):
-                classes = dict.fromkeys(name for each in maps for name in each)
-                columns |= {prefix + name: [each.get(name) for each in maps] for name in classes}
+        for field, prefix in _MAPS.items():
+            if isinstance(maps := columns.get(field), list) and type(maps[0]) is dict:
+                names = dict.fromkeys(name for each in columns.pop(field) for name in each)
+                columns |= {prefix + name: [each.get(name) for each in maps] for name in names}
         columns |= {name: _of_one_type(all) for name, all in columns.items() if name.startswith(_KEPT)}
+        if not self.kind.takes_labels:
+            return {name: all for name, all in columns.items() if name != "size"}
         columns |= {"label": self.labels, "covered": self.covered}
         if self._has_default:
             columns["default"] = self.defaults
-        return columns if self.has_classes else columns | {"interval_score": self.interval_scores}
+        return columns | ({"interval_score": self.interval_scores} if self.kind.has_intervals else {})
 
 
 def _region_columns(operator: Operator, results: Results) -> Columns:

@@ -99,7 +99,7 @@ def with_usable_label_times(config: Config) -> Config:
 def with_class_columns(config: Config, events: Sample, labels: Sample) -> Config:
     """Where a prefix such as "p_*" takes too much of the columns, or of their names, takes less."""
     path = config.events.prediction
-    if not (KINDS[config.task].has_classes and isinstance(path, str) and path.endswith("*")):
+    if not (KINDS[config.task].predicts_classes and isinstance(path, str) and path.endswith("*")):
         return config
     names = {column[len(path) - 1 :]: column for column in with_prefix(events.columns, config)}
     seen = {

@@ -16,6 +16,7 @@ from stream_cp.files.reading import Input
 from stream_cp.files.sorting import in_time_order
 from stream_cp.files.sources import Reading, Source
 from stream_cp.formats.records import Message
+from stream_cp.kinds import KINDS
 
 
 @dataclass(frozen=True)
@@ -69,6 +70,8 @@ class Inputs(ExitStack):
         data, reading = self._data, Reading(self.configs, encoding=self._data.encoding)
         if data.encoding != "utf-8" and not (_is_path(data.events) or _is_path(data.labels)):
             raise UsageError("encoding is for a text file, not for a frame")
+        if data.labels is not None and not KINDS[task := self.configs[0].task].takes_labels:
+            raise UsageError(f"labels are given, but task is {task}: it takes no labels")
         messages, events = self._read(
             data.events, replace(reading, columns=data.columns, labels_apart=data.labels is not None)
         )

@@ -16,16 +16,19 @@ def as_frame(table: RegionTable, library: Any) -> Any:
     }
     if "time" in columns:
         columns["time"] = np.round(columns["time"] * 1e6).astype("M8[us]")
-    numbers = [name for name in columns if name.startswith(("p_value_", "adjusted_", "interval_score"))]
-    numbers += ["label"] * (not table.has_classes)
+    numbers = [
+        name for name in columns if name.startswith(("p_value_", "adjusted_", "quantile_", "interval_score"))
+    ]
+    numbers += ["label"] * table.kind.has_intervals
     if nw.Implementation.from_native_namespace(library).is_pandas_like():
         columns |= {name: np.array(columns[name], float) for name in numbers}
-        frame = nw.from_native(library.DataFrame(columns).astype({"covered": "boolean"}), eager_only=True)
+        nullable = {"covered": "boolean"} if "covered" in columns else {}
+        frame = nw.from_native(library.DataFrame(columns).astype(nullable), eager_only=True)
     else:
         types = {
             "id": nw.String(),
             "set": nw.List(nw.String()),
-            "label": nw.String(),
+            "label": nw.String() if table.kind.has_classes else nw.List(nw.String()),
             "covered": nw.Boolean(),
         }
         types |= dict.fromkeys(numbers, nw.Float64())

@@ -64,12 +64,12 @@ def _cells(name: str, values: Any) -> Iterable[Any]:
     if name == "time":
         times = np.round(np.array(values) * 1e6).astype("M8[us]")
         return [f"{each}Z".replace("T", " ").replace(".000000", "") for each in times]
-    if name == "set":
-        return [json.dumps(each, ensure_ascii=False) for each in values]
     return [*map(_as_text, values)] if isinstance(values, list) else values
 
 
 def _as_text(value: Any) -> Any:
-    """A spreadsheet shows a cell that begins with an apostrophe as text."""
+    """A list as JSON, and text as a spreadsheet will show it: a cell that begins with an apostrophe."""
+    if type(value) is list:  # of classes
+        return json.dumps(value, ensure_ascii=False)
     is_formula = type(value) is str and value.lstrip(" ").startswith(_FORMULA_STARTS) and not is_number(value)
     return f"'{value}" if is_formula else value

@@ -104,9 +104,11 @@ class Decoder:
     def decode(self, message: Message) -> Record:
         fields = parse(message)
         if message.on_labels_topic or (given := self._input.find(fields, message)) is None:
+            if not self._kind.takes_labels:
+                self._input.accept(None)
             return self._label(fields, message)
         if is_unavailable(given):  # an update of a row whose event has come already
-            if not self._paths_with_a_label(fields, message):
+            if not (self._kind.takes_labels and self._paths_with_a_label(fields, message)):
                 raise Tombstone
             return self._label(fields, message)
         paths, given = self._events, self._input.accept(given)

@@ -41,6 +41,7 @@ class TypedDecoder:
         )
         # A label among the events is left to the general decoder if its time has another format than theirs.
         self._takes_labels = labels.time != events.time or labels.time_format == events.time_format
+        self._takes_labels &= kind.takes_labels
         self._groups = [f"group_{number}" for number in range(len(events.groups))]
         paths = {"id": events.id, "prediction": events.prediction, "label": events.label, "time": events.time}
         # Fields that change how the general decoder reads a record among the events.

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
-from typing import Any, ClassVar, Generic
+from typing import Any, ClassVar, Generic, NamedTuple
 
 from msgspec import UNSET, Raw, Struct, UnsetType
 
@@ -22,6 +22,18 @@ class Answer(Struct, gc=False):
     kept: Raw | UnsetType = UNSET
 
 
+class Wording(NamedTuple):
+    """How messages speak of a kind's misses."""
+
+    rate: str = "error rate"
+    # As in "10 regions missed".
+    regions: str = "regions"
+    missed: str = "missed"
+    # The headline of the verdict "broken", and what to try then, if it is not to adapt.
+    broken: str = "The guarantee is broken: regions miss too often, by more than chance explains."
+    remedy: str | None = None
+
+
 class Kind(ABC, Generic[RegionT]):
     """Reads predictions and labels, makes the confidence machine, and sizes and writes its regions.
 
@@ -36,8 +48,16 @@ class Kind(ABC, Generic[RegionT]):
     # The keys outside [calibration] that this kind takes and another may not. A kind refuses such a key
     # unless it lists it.
     optional_keys: ClassVar[tuple[str, ...]] = ()
-    # Whether labels are classes. Outcomes are then also counted by class.
+    # Why it refuses the keys of other kinds.
+    lacks: ClassVar[str]
+    # Whether events get labels. If not, each event's own prediction stands in for its label.
+    takes_labels: ClassVar[bool] = True
+    # Whether a prediction has probabilities of classes, and whether a label is one class. Outcomes are then
+    # also counted by class.
+    predicts_classes: ClassVar[bool] = False
     has_classes: ClassVar[bool] = False
+    # Whether a label is a number, and an outcome has an interval score.
+    has_intervals: ClassVar[bool] = False
 
     # What a region's size is called: in the report, in the terminal, and after the terminal's figure.
     size_name: ClassVar[str]
@@ -45,7 +65,8 @@ class Kind(ABC, Generic[RegionT]):
     size_note: ClassVar[str] = "on average"
     # What `profile` gives as a prediction's magnitude, and what to try where coverage varies with it.
     magnitude_name: ClassVar[str]
-    uneven_remedy: ClassVar[str]
+    uneven_remedy: ClassVar[str] = ""
+    wording: ClassVar[Wording] = Wording()
     # The buckets of the `region_size` histogram.
     size_buckets: ClassVar[Sequence[float]]
 
@@ -59,7 +80,7 @@ class Kind(ABC, Generic[RegionT]):
         # An empty machine. It checks predictions, and answers questions about the options.
         self.template = self.new_machine()
         # A user's score function may raise anything, so it must not run while records are decoded.
-        self.has_score_function = callable(self.options["score"])
+        self.has_score_function = callable(self.options.get("score"))
         # Like `read_prediction`, for a value of `json_prediction_type`. A kind may put a faster one here.
         self.read_json_prediction: Callable[[Any], Any] = self.read_prediction
 
@@ -120,4 +141,4 @@ class Kind(ABC, Generic[RegionT]):
     def _machine_options(self, settings: Mapping[str, Any]) -> dict[str, Any]:
         keys = {name: f"calibration.{name}" for name in self.machine_type.option_names}
         options = {name: settings[key] for name, key in keys.items() if key in settings}
-        return options | {"score": options["score"] or self.default_score}
+        return options | ({"score": options["score"] or self.default_score} if "score" in options else {})

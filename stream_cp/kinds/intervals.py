@@ -1,13 +1,14 @@
 """Regression: the answer is an interval of numbers."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from fractions import Fraction
 from math import isinf
 from typing import Any
 
 import numpy as np
 from msgspec import UNSET, Raw, Struct, UnsetType
 
-from stream_cp.conformal.intervals import IntervalMachine, PredictionInterval
+from stream_cp.conformal.intervals import IntervalMachine, PredictionInterval, quantiles_of
 from stream_cp.conformal.values import LARGEST, as_number
 from stream_cp.kinds.base import Answer, Kind
 from stream_cp.kinds.values import LARGEST_FOR_A_MODEL, from_response, from_text
@@ -22,6 +23,7 @@ class IntervalRecord(Struct, gc=False):
     lower: float
     upper: float
     empty: bool | UnsetType
+    quantiles: dict[str, float] | UnsetType
     group: str | UnsetType
     confidence_level: float
     pool_size: int
@@ -37,7 +39,9 @@ class Intervals(Kind[PredictionInterval]):
     machine_type = IntervalMachine
     region_type = PredictionInterval
     default_score = "absolute"
-    optional_keys = ("model.factory",)
+    optional_keys = ("output.quantiles", "model.factory")
+    lacks = "an interval is of numbers, and has no classes"
+    has_intervals = True
 
     size_name = "Interval width"
     short_size_name = "Width"
@@ -52,6 +56,10 @@ class Intervals(Kind[PredictionInterval]):
         self._largest_label = LARGEST_FOR_A_MODEL if settings["model.factory"] else LARGEST
         if not self.has_score_function:
             self.read_json_prediction = self.template.read
+        if shares := settings["output.quantiles"]:
+            assert isinstance(self.template, IntervalMachine)
+            self.template.check_has_distributions("output.quantiles")
+            self.predict_options = {"quantiles": {str(share): Fraction(str(share)) for share in shares}}
 
     def read_prediction(self, value: Any) -> Any:
         if type(value) is not float and isinstance(value := from_response(value), dict):
@@ -102,6 +110,7 @@ class Intervals(Kind[PredictionInterval]):
                 region.lower,
                 region.upper,
                 region.lower > region.upper or UNSET,
+                (quantiles_of(region) or UNSET) if self.predict_options else UNSET,
                 UNSET if region.group is None else region.group,
                 region.confidence_level,
                 region.pool_size,

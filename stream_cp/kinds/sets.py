@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from functools import lru_cache
 from itertools import compress, repeat
 from operator import attrgetter
-from typing import Annotated, Any
+from typing import Annotated, Any, ClassVar
 from zlib import crc32
 
 import numpy as np
@@ -58,10 +58,11 @@ class Sets(Kind[PredictionSet]):
     """
 
     machine_type = SetMachine
-    region_type = _StoredSet
+    region_type: ClassVar[type[Any]] = _StoredSet
     default_score = "lac"
-    optional_keys = ("events.classes", "output.p_values", "model.factory")
-    has_classes = True
+    optional_keys: ClassVar[tuple[str, ...]] = ("events.classes", "output.p_values", "model.factory")
+    lacks = "a set has classes, and no ends or quantiles"
+    predicts_classes = has_classes = True
 
     size_name = short_size_name = "Set size"
     size_note = "classes, on average"
@@ -113,7 +114,7 @@ class Sets(Kind[PredictionSet]):
             return Closed({first: 1 - value, second: value})
         return self.read_prediction(value)
 
-    def read_label(self, value: Any) -> str:
+    def read_label(self, value: Any) -> Any:
         return value if type(value) is str and value in self._known else as_class(value)
 
     def match_label(self, label: Any, classes: Collection[Any]) -> Any:
@@ -171,7 +172,7 @@ class Sets(Kind[PredictionSet]):
 
     def _likeliest(self, regions: Sequence[PredictionSet]) -> list[Any]:
         """Each prediction's likeliest class. A set from one pool lists that class first, unless sharpened."""
-        is_first = not (self.template.by_label or self.options["sharpen"])
+        is_first = not (self.template.by_label or self.template.is_sharpened)
         return [
             each.labels[0]
             if each.labels and is_first

@@ -9,6 +9,7 @@ from typing import Any, ClassVar, Generic
 from msgspec import structs
 
 from stream_cp.conformal.calibrator import machine_of
+from stream_cp.conformal.interval_scores import SCALED_SCORES
 from stream_cp.conformal.intervals import IntervalMachine, PredictionInterval
 from stream_cp.conformal.machine import ConfidenceMachine, RegionT
 from stream_cp.conformal.monitors import FALSE_ALARM_EVERY, Monitors
@@ -19,10 +20,11 @@ from stream_cp.models.scaled import WithScale
 # The prediction used where a regressor gives none. Every interval score can read it.
 _STAND_IN = {"value": 0.0, "scale": 1.0, "lower": 0.0, "upper": 0.0}
 _NEEDS_A_MAP: dict[Any, str] = {
-    "normalized": (
-        'score "normalized" needs a scale, which a frozen model does not learn: have its predict_one return'
-        ' {"value": ..., "scale": ...}, or choose a schedule that learns'
-    ),
+    **{
+        name: f'score "{name}" needs a scale, which a frozen model does not learn: have its predict_one'
+        ' return {"value": ..., "scale": ...}, or choose a schedule that learns'
+        for name in SCALED_SCORES
+    },
     "cqr": (
         'score "cqr" needs two quantile models, such as LinearRegression(loss=losses.Quantile(0.05)) and'
         ' the same at 0.95: wrap both in a regressor whose predict_one returns {"lower": ..., "upper": ...},'
@@ -113,7 +115,7 @@ class RegressorAdapter(ModelAdapter[PredictionInterval]):
     _machine_type = IntervalMachine
 
     def for_learning(self, model: Any) -> Any:
-        return WithScale(model) if self._options.get("score") == "normalized" else model
+        return WithScale(model) if self._options.get("score") in SCALED_SCORES else model
 
     def ask(self, model: Any, x: Any) -> Any:
         prediction = model.predict_one(x)

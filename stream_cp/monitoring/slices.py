@@ -42,7 +42,9 @@ class Slice(NamedTuple):
 
 def slices(stats: Stats) -> list[Slice]:
     history, config = stats.history(), stats.config
-    found = [*_by_size(history.by_magnitude, KINDS[config.task].magnitude_name)]
+    kind = KINDS[config.task]
+    # Without labels, the size of a prediction decides its outcome.
+    found = _by_size(history.by_magnitude, kind.magnitude_name) if kind.takes_labels else []
     for path in (GROUP, CLASS, *config.monitor.slice_paths):
         if breakdown := history.by_name.get(path):
             for value, index in breakdown.names.items():

@@ -7,6 +7,7 @@ import msgspec
 
 from stream_cp.diagnostics.batches import ABSENT
 from stream_cp.engine.stats import Stats
+from stream_cp.kinds import KINDS
 from stream_cp.monitoring.findings import FINDERS, Finding, Grade
 from stream_cp.monitoring.findings.evidence import LATELY, Evidence, far_above, latest_cohorts
 from stream_cp.monitoring.input_warnings import AFTER_DEFAULT
@@ -19,10 +20,7 @@ FAIL_ON = ("doubtful", "broken")
 
 # A verdict of "holds" needs enough labels to expect this many misses, and as many that are covered.
 _EXPECTED_MISSES = 5
-_HEADLINES = {
-    "broken": "The guarantee is broken: regions miss too often, by more than chance explains.",
-    "doubtful": "The guarantee is in doubt: do not rely on the error rate until this is explained.",
-}
+_IN_DOUBT = "The guarantee is in doubt: do not rely on the {rate} until this is explained."
 
 
 class Verdict(NamedTuple):
@@ -53,14 +51,11 @@ def verdict(stats: Stats, *, live: bool = False) -> Verdict:
     grade = min(
         [finding.grade for finding in findings] + ["unknown" if too_few else "holds"], key=GRADES.index
     )
-    if grade in _HEADLINES:
-        headline = _HEADLINES[grade]
-    elif too_few:
-        headline = too_few
-    elif summary.missed > summary.target_error_rate * summary.judged:
-        headline = "The error rate is on target: its excess is no more than chance explains."
+    if summary.missed > summary.target_error_rate * summary.judged:
+        on_target = f"The {evidence.wording.rate} is on target: its excess is no more than chance explains."
     else:
-        headline = "The error rate is within the target."
+        on_target = f"The {evidence.wording.rate} is within the target."
+    headline = _warning(grade, evidence) or too_few or on_target
     notes = [too_few] if too_few and too_few != headline and not summary.judged else []
     return Verdict(
         grade, headline, findings, [*notes, *_notes(summary, stats, {each.code for each in findings})]
@@ -83,7 +78,9 @@ def _of_variants(seen: Evidence) -> Verdict:
         _about(name, judged.headline) for name, judged in verdicts.items() if judged.grade == "unknown"
     ]
     grade = min([each.grade for each in findings] + ["unknown" if unknown else "holds"], key=GRADES.index)
-    headline = _HEADLINES.get(grade) or " ".join(unknown) or "Each variant's error rate is on target."
+    headline = (
+        _warning(grade, seen) or " ".join(unknown) or f"Each variant's {seen.wording.rate} is on target."
+    )
     notes = [_about(name, note) for name, judged in verdicts.items() for note in judged.notes]
     if len(verdicts) > 1 and not unknown and not seen.summary.comparisons:
         notes.append(
@@ -91,6 +88,11 @@ def _of_variants(seen: Evidence) -> Verdict:
             " events.id gives an event one id for all of them."
         )
     return Verdict(grade, headline, findings, notes)
+
+
+def _warning(grade: str, seen: Evidence) -> str | None:
+    """The headline of a verdict that is broken or doubtful."""
+    return {"broken": seen.wording.broken, "doubtful": _IN_DOUBT.format(rate=seen.wording.rate)}.get(grade)
 
 
 def _about(variant: str, text: str) -> str:
@@ -107,18 +109,21 @@ def _too_few_labels(summary: Summary, stats: Stats) -> str | None:
     """Says why the labels are too few to judge the error rate. None if there are enough."""
     if not summary.events:
         return "No usable event has come."
+    counted = "labels" if KINDS[summary.task].takes_labels else "events"
     if not stats.labels:
         cause = (
             "see the rejected records" if summary.rejected else f"none is at {stats.config.events.label!r}"
         )
         return f"No usable label has come: {cause}."
     if not summary.judged and summary.events == summary.warming_up:
-        return f"Still warming up, after {summary.joined:,} labels: {_warm_up_needs(stats)}."
+        return f"Still warming up, after {summary.joined:,} {counted}: {_warm_up_needs(stats)}."
     if not summary.judged:
         return "No calibrated region has met its label yet, so there is no error rate to show."
     target = summary.target_error_rate
     if summary.judged < (needed := round(_EXPECTED_MISSES / max(min(target, 1 - target), 1e-15))):
-        return f"Too few labels to say: {summary.judged:,} on calibrated regions, of the {needed:,} needed."
+        return (
+            f"Too few {counted} to say: {summary.judged:,} on calibrated regions, of the {needed:,} needed."
+        )
     return None
 
 

@@ -57,6 +57,7 @@ def page(stats: Stats, timeline: Timeline, title: str, delay: int = 0) -> str:
         summary=summary,
         verdict=verdict(stats),
         size_name=KINDS[summary.task].size_name,
+        kind=KINDS[summary.task],
         odds=1 / SIGNIFICANCE_LEVEL,
         earlier_events=timeline.totals(stats).events[0],
         adapts=stats.config.calibration.adapt != "off",

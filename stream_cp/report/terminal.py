@@ -26,15 +26,15 @@ def summary_view(summary: Summary, verdict: Verdict) -> RenderableType:
     """A table of the totals, then the verdict. Rows for rare things are left out while they are zero."""
     table, target = _grid(), formatting.target(summary.target_error_rate)
     table.add_row("Events", f"{summary.events:,}", f"{summary.warming_up:,} of them while warming up")
-    table.add_row(
-        "Labelled", f"{summary.joined:,}", f"{summary.pending:,} pending, {summary.expired:,} expired"
-    )
-    table.add_row(
-        "Error rate",
-        _error_rate(summary),
-        f"{target}; {summary.missed:,} of {summary.judged:,} calibrated regions missed",
-    )
-    table.add_row(*_size(summary))
+    kind, words = KINDS[summary.task], KINDS[summary.task].wording
+    if kind.takes_labels:
+        table.add_row(
+            "Labelled", f"{summary.joined:,}", f"{summary.pending:,} pending, {summary.expired:,} expired"
+        )
+    missed = f"{summary.missed:,} of {summary.judged:,} calibrated {words.regions} {words.missed}"
+    table.add_row(words.rate.capitalize(), _error_rate(summary), f"{target}; {missed}")
+    if kind.takes_labels:
+        table.add_row(*_size(summary))
     if summary.interval_score is not None:
         score = formatting.mean_size(summary.interval_score)
         table.add_row("Interval score", score, "the width plus a penalty for misses; lower is better")

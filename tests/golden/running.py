@@ -42,9 +42,9 @@ def served(case, seed, serve):
 
 def released_fields(region):
     """A region's fields by position, without those that came after 8c40f05. They must have their defaults."""
-    *released, pooled, own, adjusted, inputs = region
-    assert (pooled, own, adjusted, inputs) == (True, None, None, None)
-    return released
+    added = [True, None, None, None, *[None] * isinstance(region[0], float)]  # an interval has one more
+    assert [*region[-len(added) :]] == added
+    return region[: -len(added)]
 
 
 def recorded(name):

@@ -10,25 +10,24 @@ import numpy as np
 from stream_cp.conformal.arrays import columns
 from stream_cp.conformal.arrays.batch import Batch, Regions
 from stream_cp.conformal.arrays.columns import Codes, Column, Flags, Floats, Predictions
-from stream_cp.conformal.machine import ConfidenceMachine
+from stream_cp.conformal.intervals import IntervalMachine
 from stream_cp.conformal.mistakes import RepeatedUpdates
+from stream_cp.conformal.sets import SetMachine
 from stream_cp.conformal.values import as_seconds, check_group
 
-Machine = ConfidenceMachine[Any]
+Machine = SetMachine | IntervalMachine
 RegionsT = TypeVar("RegionsT", bound=Regions[Any])
 
 
 def predict_many(
     kind: type[RegionsT], machine: Machine, predictions: Any, groups: Any, times: Any
 ) -> RegionsT:
-    predictions, groups = kind._batch_type.read_input(machine, predictions), _read_groups(groups)
+    predictions, groups = kind._batch_type.read_input(machine, predictions), read_groups(groups)
     times = None if times is None else _read_times(times)
     with _undoing_draws(machine):
         # With smoothing or sharpening, each row has a threshold or a correction of its own.
         batch = (
-            None
-            if machine.options.smoothed or machine.options.sharpen
-            else _batch(kind, machine, predictions)
+            None if machine.options.smoothed or machine.is_sharpened else _batch(kind, machine, predictions)
         )
         if batch and (codes := _encode_groups(groups, batch.size)):
             _check_length("times", times, batch.size)
@@ -69,7 +68,7 @@ def update_many(
 
 def calibrate(kind: type[Regions[Any]], machine: Machine, predictions: Any, labels: Any, groups: Any) -> None:
     predictions = kind._batch_type.read_input(machine, predictions)
-    labels, groups = columns.read_column(labels, "labels"), _read_groups(groups)
+    labels, groups = columns.read_column(labels, "labels"), read_groups(groups)
     if (batch := _batch(kind, machine, predictions)) and batch.size == len(labels):
         read, codes = batch.read_labels(machine, labels), _encode_groups(groups, batch.size)
         if read is not None and codes:
@@ -84,7 +83,7 @@ def _batch(kind: type[Regions[Any]], machine: Any, predictions: Predictions) -> 
     return batch if batch and batch.size else None
 
 
-def _read_groups(groups: Any) -> list[Any] | None:
+def read_groups(groups: Any) -> list[Any] | None:
     # A list as a group is a mistake for a tuple, which `predict` refuses too, and not a row of one entry.
     return None if groups is None else columns.as_list(columns.read_column(groups, "groups", (np.ndarray,)))
 
@@ -148,7 +147,7 @@ def _predict_each(
 
 
 def _check_each(
-    kind: type[Regions[Any]], machine: Machine, regions: Iterable[Any], labels: Column
+    kind: type[Regions[Any]], machine: Any, regions: Iterable[Any], labels: Column
 ) -> list[tuple[Any, Any]]:
     checked: list[tuple[Any, Any]] = []
     with _naming_the_row(checked):

@@ -10,12 +10,13 @@ from stream_cp.conformal.arrays import columns
 from stream_cp.conformal.arrays.batch import Batch, Regions
 from stream_cp.conformal.arrays.columns import Codes, Column, Flags, Floats, Indices, Predictions
 from stream_cp.conformal.arrays.floats import reach, scaled_ends
+from stream_cp.conformal.interval_scores import SCALED_SCORES
 from stream_cp.conformal.intervals import IntervalMachine, PredictionInterval
 from stream_cp.conformal.values import LARGEST, LEAST, as_limits
 
 # Short of the limit, since an integer just past it would round to it.
 _LARGEST_PLAIN = LARGEST / 2
-_NEEDED = {"normalized": ("value", "scale"), "cqr": ("lower", "upper")}
+_NEEDED = dict.fromkeys(SCALED_SCORES, ("value", "scale")) | {"cqr": ("lower", "upper")}
 
 
 class IntervalBatch(Batch[PredictionInterval]):
@@ -80,7 +81,7 @@ class IntervalBatch(Batch[PredictionInterval]):
         if (side := machine.options.side) != "both":
             return self._excess(rows, labels, 1 if side == "upper" else -1)
         over = self._excess(rows, labels, 1)
-        if self.score_name == "signed":
+        if machine.tails == 2:
             return over
         return abs(over) if self.score_name == "absolute" else _max(over, self._excess(rows, labels, -1))
 

@@ -4,6 +4,7 @@ import numpy as np
 
 from stream_cp.diagnostics.counts import Counts, Floats
 from stream_cp.engine.stats import Stats
+from stream_cp.kinds import KINDS
 from stream_cp.monitoring.findings.resets import without_outcomes_before
 from stream_cp.monitoring.slices import slices
 from stream_cp.monitoring.summary import Summary
@@ -17,6 +18,7 @@ class Evidence:
 
     def __init__(self, stats: Stats, *, live: bool) -> None:
         self.stats, self.config, self.live = stats, stats.config, live
+        self.wording = KINDS[stats.config.task].wording
         self.summary = Summary.of(stats)
         self.target = self.summary.target_error_rate
         self.history = stats.history()

@@ -27,14 +27,14 @@ def overall(seen: Evidence) -> str | None:
     target = float(total.target) if seen.resets and judged else seen.target
     if not above_target(failures - _allowance(seen), trials, target):
         return None
-    return f"{_missed(missed, judged, target, 'the latest' if seen.resets else 'all')} {_remedy(seen)}"
+    return f"{_missed(seen, missed, judged, target, 'the latest' if seen.resets else 'all')} {_remedy(seen)}"
 
 
 def lately(seen: Evidence) -> str | None:
     span = _bad_spell(seen, seen.by_cohort, 1)
     if span is None:
         return None
-    return f"{_missed(span.missed, span.judged, span.target, 'the latest')} {_remedy(seen)}"
+    return f"{_missed(seen, span.missed, span.judged, span.target, 'the latest')} {_remedy(seen)}"
 
 
 def in_a_promised_slice(seen: Evidence) -> str | None:
@@ -54,7 +54,7 @@ def in_a_promised_slice(seen: Evidence) -> str | None:
     counts, name = max(found, key=lambda each: each[0].error_rate - each[0].target)
     others = f" {len(found) - 1:,} more also fell short." if len(found) > 1 else ""
     promise = f"against the {100 * (1 - counts.target):.4g}% that it is promised"
-    return f"{_covered(name, counts)}, {promise}.{others} {_remedy(seen)}"
+    return f"{_covered(seen, name, counts)}, {promise}.{others} {_remedy(seen)}"
 
 
 def drift(seen: Evidence) -> str | None:
@@ -95,7 +95,8 @@ def uneven(seen: Evidence) -> str | None:
     if (worst.by == "size" or worst.subject in ("hour", "weekday")) and _could_sharpen(seen):
         also = "" if seen.config.calibration.adapt == "auto" else ' and adapt = "auto"'
         remedy = f"To fit each region to its event, try calibration.sharpen = true{also}. {remedy}"
-    return f"{_covered(str(worst), total)}. The level is promised only on average over all events. {remedy}"
+    found = _covered(seen, str(worst), total)
+    return f"{found}. The level is promised only on average over all events. {remedy}"
 
 
 def _bad_spell(seen: Evidence, by_cohort: Floats, comparisons: int) -> Counts | None:
@@ -145,6 +146,8 @@ def _adapts(seen: Evidence) -> bool:
 def _remedy(seen: Evidence) -> str:
     """What to try for too many misses. Each of these can be changed on a running job."""
     settings = seen.config.calibration
+    if seen.wording.remedy:
+        return seen.wording.remedy
     if labels.late_misses(seen):
         return "Misses are labelled late, which can cause this, and adaptation is no cure: see to that first."
     if settings.adapt == "auto":
@@ -154,10 +157,14 @@ def _remedy(seen: Evidence) -> str:
     return 'Try calibration.adapt = "auto"' + (f" in place of {clashing}." if clashing else ".")
 
 
-def _missed(missed: float, judged: float, target: float, which: str) -> str:
-    share = f"{missed / judged:.1%} of {which} {judged:,.0f} judged regions missed"
+def _missed(seen: Evidence, missed: float, judged: float, target: float, which: str) -> str:
+    share = (
+        f"{missed / judged:.1%} of {which} {judged:,.0f} judged {seen.wording.regions} {seen.wording.missed}"
+    )
     return f"{share}, against a target of {100 * target:.4g}%."
 
 
-def _covered(name: str, counts: Counts) -> str:
+def _covered(seen: Evidence, name: str, counts: Counts) -> str:
+    if not KINDS[seen.config.task].takes_labels:
+        return f"For {name}, only {1 - counts.error_rate:.1%} of {counts.judged:,.0f} events passed unflagged"
     return f"For {name}, regions covered only {1 - counts.error_rate:.1%} of {counts.judged:,.0f} labels"

@@ -11,7 +11,10 @@ _UNBOUNDED_SHARE, _FULL_SHARE = 0.1, 0.75
 
 
 def uninformative(seen: Evidence) -> str | None:
-    has_classes, steps_by_hand = KINDS[seen.config.task].has_classes, seen.config.calibration.adapt == "aci"
+    has_classes, steps_by_hand = (
+        KINDS[seen.config.task].predicts_classes,
+        seen.config.calibration.adapt == "aci",
+    )
     # Automatic adaptation widens regions for a spell by design, so only a longer spell counts there.
     lately = LATELY * (5 if seen.config.calibration.adapt == "auto" else 1)
     for span in seen.spans(seen.by_cohort, "warm", lately):

@@ -1,0 +1,89 @@
+"""An anomaly filter with a chosen false-alarm rate, around any River detector."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Any
+
+from river import base
+
+from stream_cp.conformal.anomalies import AnomalyMachine, AnomalyResult
+from stream_cp.conformal.constructors import HasAnomalyOptions, with_arguments_of
+from stream_cp.conformal.options import AnomalyOptions
+from stream_cp.estimators.one_stream import OneStream
+
+
+@dataclass(eq=False, repr=False)
+class _Detector:
+    """The argument that comes before the calibration options in the signature."""
+
+    anomaly_detector: Any
+
+
+@dataclass(eq=False, repr=False)
+class _Arguments(AnomalyOptions, _Detector):
+    """All the arguments of `ConformalAnomalyFilter`, with the first three where River's filters have them."""
+
+    protect_anomaly_detector: bool = field(default=True, kw_only=False)
+
+
+class ConformalAnomalyFilter(OneStream, base.AnomalyFilter, HasAnomalyOptions):
+    """Flags the scores whose conformal p-value is at most 1 - confidence_level, as River's filters do.
+
+    That is the false-alarm rate while the scores are exchangeable. Those of a detector that still learns are
+    not quite: `window_size` forgets its early ones, and `adapt` holds the long-run rate of flags.
+
+    Parameters
+    ----------
+    anomaly_detector
+        A River anomaly detector, or a pipeline that ends in one.
+    confidence_level
+        The share of normal events to let pass.
+    protect_anomaly_detector
+        Keep flagged events from the detector. Their scores join the pool either way.
+
+    The others are those of `AnomalyCalibrator`.
+
+    Examples
+    --------
+    >>> from river import anomaly
+    >>> model = ConformalAnomalyFilter(anomaly.GaussianScorer(grace_period=5), 0.9)
+    >>> for minutes in [29, 32, 35, 23, 31, 28, 30, 33, 26] * 3:
+    ...     model.learn_one({}, minutes)
+    >>> [model.classify(model.score_one({}, minutes)) for minutes in (31, 55)]
+    [False, True]
+    """
+
+    @with_arguments_of(_Arguments)
+    def __init__(self) -> None:
+        if not hasattr(self.anomaly_detector, "score_one"):
+            raise TypeError(f"anomaly_detector must be a River anomaly detector, not {self.anomaly_detector}")
+        self._cp_machine = self._cp_new_machine(AnomalyMachine)
+
+    def classify(self, score: float) -> bool:
+        """Whether an event with this score is flagged."""
+        return self._cp_judge(score).anomalous
+
+    def p_value(self, score: float) -> float:
+        """The share of the scores so far, with this one, that are at least as high."""
+        return self._cp_judge(score).p_value
+
+    def learn_one(self, *args: Any, **learn_kwargs: Any) -> None:
+        machine = self._cp_machine
+        result = machine.predict(machine.read(self.score_one(*args)))
+        if not (self.protect_anomaly_detector and result.anomalous):
+            self.anomaly_detector.learn_one(*args, **learn_kwargs)
+        machine.update(result)
+
+    def _cp_judge(self, score: float) -> AnomalyResult:
+        """Changes nothing, so every question about one event gets the random draw that `learn_one` will."""
+        machine = self._cp_machine
+        drawn = machine.taus.count
+        result = machine.predict(machine.read(score))
+        machine.taus.count = drawn
+        return result
+
+    @classmethod
+    def _unit_test_params(cls) -> Iterator[dict[str, Any]]:
+        from river import anomaly, preprocessing
+
+        yield {"anomaly_detector": preprocessing.StandardScaler() | anomaly.OneClassSVM(nu=0.2)}

@@ -1,0 +1,128 @@
+"""An interval for each step ahead, around any River forecaster."""
+
+from collections import deque
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass, field
+from typing import Any
+
+from river import base, time_series
+
+from stream_cp.conformal.constructors import HasIntervalOptions, with_arguments_of
+from stream_cp.conformal.interval_scores import PLAIN_SCORES
+from stream_cp.conformal.intervals import IntervalMachine, PredictionInterval
+from stream_cp.conformal.options import IntervalOptions
+from stream_cp.conformal.values import LARGEST, as_number, check_count
+from stream_cp.estimators.one_stream import OneStream
+
+MAX_HORIZON = 1_000
+
+
+@dataclass(eq=False, repr=False)
+class _LeadingArguments:
+    """The arguments that come before the calibration options in the signature."""
+
+    model: Any
+    horizon: int = field(kw_only=True)
+
+
+@dataclass(eq=False, repr=False)
+class _Arguments(IntervalOptions, _LeadingArguments):
+    """All the arguments of `ConformalForecaster`."""
+
+
+class ConformalForecaster(OneStream, base.Wrapper[Any], time_series.base.Forecaster, HasIntervalOptions):
+    """Gives a forecaster an interval for each step ahead. Each step has its own pool.
+
+    The errors of a time series are seldom exchangeable, so set `adapt="auto"`, which keeps each step's
+    long-run error rate near 1 - confidence_level.
+
+    It forecasts by itself before each `learn_one`, so the pools fill whether or not you ask. A model that
+    takes features needs those of the future: then it scores only the first step, and those you ask for.
+
+    Parameters
+    ----------
+    model
+        A River forecaster, such as `SNARIMAX` or `HoltWinters`, or a pipeline that ends in one.
+    horizon
+        The most steps ahead that get an interval.
+
+    The others are those of `IntervalCalibrator`.
+
+    Examples
+    --------
+    >>> from river import time_series
+    >>> model = ConformalForecaster(time_series.HoltWinters(alpha=1), 0.8, horizon=2)
+    >>> for y in (10, 11, 13, 12, 14, 15, 13, 14):
+    ...     model.learn_one(y)
+    >>> model.forecast(2, with_interval=True)
+    [<PredictionInterval [12, 16] at 0.8, calibrated>, <PredictionInterval [11, 17] at 0.8, calibrated>]
+    """
+
+    model: Any
+    horizon: int
+
+    @with_arguments_of(_Arguments)
+    def __init__(self) -> None:
+        if not isinstance(self.model, time_series.base.Forecaster):
+            raise TypeError(
+                f"model must be a River forecaster, or a pipeline that ends in one, not {self.model}"
+            )
+        check_count(self.horizon, "horizon")
+        if self.horizon > MAX_HORIZON:
+            raise ValueError(f"horizon must be at most {MAX_HORIZON:,}, not {self.horizon:,}")
+        if not callable(self.score) and self.score not in PLAIN_SCORES:
+            raise ValueError(
+                f'score {self.score!r} needs more than a forecast: use "absolute", "signed" or a function'
+            )
+        self._cp_machines = [self._cp_new_machine(IntervalMachine) for _ in range(self.horizon)]
+        # The intervals that were made before each of the latest labels, newest first, and those made since.
+        self._cp_earlier: deque[list[PredictionInterval | None]] = deque(maxlen=self.horizon)
+        self._cp_latest: list[PredictionInterval | None] = []
+
+    @property
+    def _wrapped_model(self) -> Any:
+        return self.model
+
+    def forecast(
+        self, horizon: int, xs: list[dict[Any, Any]] | None = None, with_interval: bool = False, **kwargs: Any
+    ) -> list[Any]:
+        """A number for each step or, `with_interval`, a `PredictionInterval` that has it as `prediction`."""
+        if with_interval and horizon > self.horizon:
+            raise ValueError(
+                f"intervals reach {self.horizon} steps ahead, not {horizon}: make it with a longer horizon"
+            )
+        forecasts: list[Any] = self.model.forecast(horizon=horizon, xs=xs, **kwargs)
+        intervals = self._cp_keep(forecasts)
+        if with_interval and None in intervals:
+            step = intervals.index(None)
+            as_number(forecasts[step], f"the model's forecast for step {step + 1}")
+        return intervals if with_interval else forecasts
+
+    def learn_one(self, y: float, x: dict[Any, Any] | None = None, **kwargs: Any) -> None:
+        label = as_number(y, "y")
+        if len(self._cp_latest) < (steps := 1 if x else self.horizon):
+            with suppress(IndexError):  # from HoltWinters, until it has seen a whole season
+                self._cp_keep(self.model.forecast(horizon=steps, xs=[x] if x else None))
+        self.model.learn_one(y=y, x=x, **kwargs)
+        self._cp_earlier.appendleft(self._cp_latest)
+        self._cp_latest = []
+        for step, intervals in enumerate(self._cp_earlier):
+            if step < len(intervals) and (interval := intervals[step]) is not None:
+                self._cp_machines[step].update(interval, label)
+
+    def _cp_keep(self, forecasts: list[Any]) -> list[PredictionInterval | None]:
+        """Makes and keeps an interval for each step. One whose forecast is unchanged is not made again."""
+        latest = self._cp_latest
+        latest += [None] * (min(len(forecasts), self.horizon) - len(latest))
+        for step, (machine, forecast) in enumerate(zip(self._cp_machines, forecasts, strict=False)):
+            if forecast is None or not abs(forecast) <= LARGEST:  # a model that has diverged must still learn
+                latest[step] = None
+            elif (interval := latest[step]) is None or interval.prediction != forecast:
+                latest[step] = machine.predict(machine.read(forecast))
+        return latest[: len(forecasts)]
+
+    @classmethod
+    def _unit_test_params(cls) -> Iterator[dict[str, Any]]:
+        yield {"model": time_series.HoltWinters(0.3, 0.1), "horizon": 3}  # type: ignore[no-untyped-call]
+        yield {"model": time_series.SNARIMAX(p=2, d=1, q=1), "horizon": 2}

@@ -1,0 +1,30 @@
+"""What the anomaly filter and the forecaster share: they calibrate one stream, which has no groups."""
+
+from typing import Any, TypeVar
+
+from stream_cp.conformal.machine import ConfidenceMachine
+from stream_cp.conformal.mistakes import warn_of_late_setting
+from stream_cp.conformal.options import MAX_GROUPS
+
+MachineT = TypeVar("MachineT", bound=ConfidenceMachine[Any])
+
+
+class OneStream:
+    """A base that makes machines from the calibration options among its attributes."""
+
+    # The arguments that are read only at the start.
+    _cp_fixed: tuple[str, ...] = ()
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if name in self._cp_fixed:
+            warn_of_late_setting(self, name, value)
+        super().__setattr__(name, value)
+
+    def _cp_new_machine(self, machine_type: type[MachineT]) -> MachineT:
+        options: dict[str, Any] = {name: getattr(self, name) for name in machine_type.option_names}
+        if options["fallback"] or options["max_groups"] != MAX_GROUPS:
+            raise ValueError(f"fallback and max_groups are for groups, and a {type(self).__name__} has none")
+        machine = machine_type(**options)
+        machine.warn_if_never_warm()
+        self._cp_fixed = (*options, "horizon")
+        return machine

@@ -1,0 +1,52 @@
+"""Multi-label classification: the answer is a set that holds all of an event's classes."""
+
+import reprlib
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from stream_cp.conformal.multilabel import MultiLabelMachine, MultiLabelSet, as_classes
+from stream_cp.conformal.sets import PredictionSet
+from stream_cp.kinds.sets import MAX_CLASSES, Sets
+from stream_cp.kinds.values import as_class, from_column
+
+
+class MultiLabelSets(Sets):
+    """A prediction is a map of probabilities, or a list as in `events.classes`. A label lists classes."""
+
+    machine_type = MultiLabelMachine
+    region_type = MultiLabelSet
+    optional_keys = ("events.classes",)
+    has_classes = False
+    lacks = "one threshold on a model's own probabilities must admit all of an event's classes, or none"
+    uneven_remedy = "To promise it to each kind of event, give the kinds an events.group."
+
+    def __init__(self, settings: Mapping[str, Any]) -> None:
+        super().__init__(settings)
+        self.read_json_prediction = self.read_prediction
+
+    def read_prediction(self, value: Any) -> dict[str, float]:
+        value = from_column(value)
+        if not (isinstance(value, dict) or (isinstance(value, list) and self._classes)):
+            raise ValueError(
+                "prediction must map each class to its probability, or list them in the order of"
+                f" events.classes, not be {reprlib.repr(value)}"
+            )
+        return {**super().read_prediction(value)}  # not `Closed`: another class is a miss, and no error
+
+    def read_label(self, value: Any) -> list[str]:
+        """Sorted, so that the same classes in another order are no correction."""
+        if len(classes := as_classes(from_column(value))) > MAX_CLASSES:
+            raise ValueError(f"label must name at most {MAX_CLASSES:,} classes, not {len(classes):,}")
+        return sorted({*map(as_class, classes)})
+
+    def count_unpredicted(self, regions: Sequence[PredictionSet], labels: Sequence[Any]) -> int:
+        return sum(
+            not region.prediction.keys() >= {*label} for region, label in zip(regions, labels, strict=True)
+        )
+
+    def profile_labels(self, regions: Sequence[PredictionSet], labels: Sequence[Any]) -> dict[str, Any]:
+        pairs = zip(regions, labels, strict=True)
+        return {
+            "magnitude": [max(region.prediction.values()) for region in regions],
+            "unpredicted": [not all(map(region.prediction.get, label)) for region, label in pairs],
+        }
