@@ -116,7 +116,7 @@ def replay(
     config
         A TOML file's path, or a dict that is nested or has dotted keys.
     delay
-        Makes each label come this many events late. `labels.time` applies it at its own time.
+        Makes each label come this many events late. To apply each at its timestamp, set `labels.time`.
     sort
         Puts the records in the order of `events.time` first.
     encoding, columns

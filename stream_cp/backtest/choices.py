@@ -11,13 +11,10 @@ from stream_cp.config import loading
 from stream_cp.config.schema import Config
 from stream_cp.engine.variants import operator_for
 from stream_cp.errors import UsageError
+from stream_cp.kinds import KINDS
 
 MAX_CHOICES = 64
-# What is tried where nothing is asked for. The last is left out where the config rules it out.
-DEFAULT = [
-    {"calibration.adapt": adapt, "calibration.sharpen": sharpen}
-    for adapt, sharpen in (("off", False), ("auto", False), ("auto", True))
-]
+_SHARPEN = "calibration.sharpen"
 # Only these keys may differ. The rest say how the one input is read, or play no part in a backtest.
 _MAY_DIFFER = (
     *("calibration.", "monitor.", "model.factory", "model.schedule"),
@@ -38,7 +35,7 @@ def combinations(
 ) -> list[Choice]:
     """A combination that cannot work is left out with a notice. A value that works in none is an error."""
     found, refused = [], []
-    for settings in _grid(tried) if tried else DEFAULT:
+    for settings in _grid(tried) if tried else _by_default(base):
         try:
             config = loading.from_settings({**base, **loading.settings(settings)})
             operator_for(config, timed=config.events.time is not None)  # some settings clash only here
@@ -68,6 +65,14 @@ def shown(value: Any) -> str:
         if isinstance(value, str)
         else json.dumps(value, ensure_ascii=False)
     )
+
+
+def _by_default(base: Mapping[str, Any]) -> list[dict[str, Any]]:
+    """No adaptation, "auto", and "auto" with `sharpen` if the task has it. The config may rule that out."""
+    plain = [{"calibration.adapt": adapt} for adapt in ("off", "auto")]
+    if (kind := KINDS.get(str(base.get("task")))) is None or _SHARPEN not in kind.config_keys():
+        return plain
+    return [*(each | {_SHARPEN: False} for each in plain), plain[-1] | {_SHARPEN: True}]
 
 
 def _grid(tried: Mapping[str, Iterable[Any]]) -> list[dict[str, Any]]:

@@ -67,7 +67,8 @@ def compare(data: Data, choices: Sequence[Choice], delay: int, say: Say) -> list
             f"only {common:,} events are compared, since {described(coldest.choice.settings)} judged few once"
             " warm: leave it out to compare the others on more"
         )
-    return _with_best(rows) if common >= FEWEST else rows
+    # Without labels, nothing tells whether fewer flags are better or have missed anomalies.
+    return _with_best(rows) if common >= FEWEST and hosts[0].operator.kind.takes_labels else rows
 
 
 def _with_best(rows: list[Compared]) -> list[Compared]:

@@ -99,11 +99,13 @@ def _show(rows: Sequence[Compared]) -> None:
         )
         for key, value in shown_settings(row.choice.config).items():
             console.print(printable(f"{key} = {value}"))
-    console.print(
-        "\nThe choice was made on this same data, so expect a little less from it on new data."
-        if best
-        else f"\nNone is named the best: that needs the verdict holds, bounded regions and {FEWEST} events."
-    )
+    if best:
+        caveat = "The choice was made on this same data, so expect a little less from it on new data."
+    elif KINDS[rows[0].summary.task].takes_labels:
+        caveat = f"None is named the best: that needs the verdict holds, bounded regions and {FEWEST} events."
+    else:
+        caveat = "None is named the best: a choice that flags fewer events may be missing real anomalies."
+    console.print(f"\n{caveat}")
 
 
 def _table(rows: Sequence[Compared]) -> Table:

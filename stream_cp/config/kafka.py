@@ -56,8 +56,8 @@ class Kafka(Section, frozen=True):
                 )
         elif self.oauth_function or mechanism == "GSSAPI":
             if self.username or self.password:
-                user = "oauth_function" if self.oauth_function else "sasl_mechanism GSSAPI"
-                raise ValueError(f"{user} would not use the username and password")
+                setting = "oauth_function" if self.oauth_function else "sasl_mechanism GSSAPI"
+                raise ValueError(f"{setting} would not use the username and password")
         elif "SASL" in protocol and not (self.username and self.password):
             raise ValueError(f"security_protocol {protocol} needs a username and a password")
         elif "SASL" not in protocol and (self.username or self.password):

@@ -15,6 +15,7 @@ import msgspec
 from stream_cp.config.schema import Config
 from stream_cp.config.section import Section
 from stream_cp.errors import UsageError
+from stream_cp.kinds import KINDS
 
 
 def load(path: Path | None = None, overrides: Iterable[str] = ()) -> Config:
@@ -48,7 +49,7 @@ def from_settings(given: Mapping[str, Any]) -> Config:
     given = {key: value for key, value in given.items() if value is not None}
     if "task" not in given:
         raise UsageError(
-            "task is not set: pass --task, or set it in the config (classification or regression)"
+            f"task is not set: pass --task, or set it in the config, to one of {', '.join(KINDS)}"
         )
     tree: dict[str, Any] = {}
     for key, value in given.items():

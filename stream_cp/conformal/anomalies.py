@@ -10,7 +10,7 @@ from typing import Any
 from msgspec import Struct, structs
 
 from stream_cp.conformal import rule
-from stream_cp.conformal.adaptation import AutoLevel
+from stream_cp.conformal.adaptation import AutoRadius
 from stream_cp.conformal.machine import ConfidenceMachine, Judgement, Status, status_at
 from stream_cp.conformal.options import AnomalyOptions, Share, check_each, names_of
 from stream_cp.conformal.pool_settings import PoolSettings
@@ -21,7 +21,8 @@ class AnomalyResult(Struct, frozen=True, array_like=True, gc=False):
     """How unusual a score is. `prediction` is that score.
 
     `p_value` is the share of the pool, with this score added, that is at least as high. The event is
-    `anomalous` if that is at most 1 - confidence_level.
+    `anomalous` if that is at most 1 - confidence_level, except that `adapt` moves the threshold. A result is
+    true if it is anomalous.
     """
 
     p_value: float
@@ -40,6 +41,9 @@ class AnomalyResult(Struct, frozen=True, array_like=True, gc=False):
     def _status_of(self, label: Any) -> Status:
         return self.status
 
+    def __bool__(self) -> bool:
+        return self.anomalous
+
     def __contains__(self, label: Any) -> bool:
         return not self.anomalous
 
@@ -56,7 +60,8 @@ class AnomalyMachine(ConfidenceMachine[AnomalyResult]):
     def __init__(self, **given: Any) -> None:
         options = AnomalyOptions(**given)
         check_each(options)
-        super().__init__(options, PoolSettings(options, AutoLevel))
+        # This controller keeps the threshold finite, so that an extreme score is always flagged.
+        super().__init__(options, PoolSettings(options, AutoRadius))
 
     def read(self, prediction: Any) -> float:
         return as_number(prediction, "an anomaly score")

@@ -54,5 +54,7 @@ class AnomalyCalibrator(HasAnomalyOptions, Calibrator[AnomalyResult]):
 
     def update(self, region: AnomalyResult) -> None:
         """Add a judged score to its pool. Add the flagged ones too, or the false-alarm rate keeps rising."""
+        if type(region) is not AnomalyResult:
+            raise TypeError(f"update takes the result of predict, not {region!r}")
         self._cp_machine.update(region)
         self._cp_repeats.note(region)

@@ -161,7 +161,7 @@ class Monitors:
         return {kind: maximum.progress(threshold) for maximum, (kind, threshold) in pairs}
 
     def remove(self, keys: Iterable[Key]) -> None:
-        """Drops the monitors of these pools. No journal has this."""
+        """Drops the monitors of these pools. A delta does not record that, so take a snapshot."""
         for key in keys:
             self._by_pool.pop(key, None)
         self._capacity = _capacity(max(len(self._by_pool), 1))

@@ -5,7 +5,7 @@ admits the event admits every one of them (the outer set of Cauchois, Gupta and 
 """
 
 import reprlib
-from collections.abc import Hashable, Mapping
+from collections.abc import Collection, Hashable, Mapping
 from typing import Any
 
 import numpy as np
@@ -13,6 +13,7 @@ from msgspec import structs
 
 from stream_cp.conformal.machine import Judgement
 from stream_cp.conformal.options import MultiLabelOptions, Share, names_of
+from stream_cp.conformal.rule import Level
 from stream_cp.conformal.set_scores import Probabilities
 from stream_cp.conformal.sets import PredictionSet, SetMachine
 from stream_cp.conformal.values import as_probabilities, check_class
@@ -32,6 +33,10 @@ class MultiLabelMachine(SetMachine):
     """The confidence machine for several labels. It takes the keywords of `MultiLabelCalibrator`."""
 
     option_names = names_of(MultiLabelOptions)
+
+    def __init__(self, **given: Any) -> None:
+        Level(MultiLabelOptions(**given).confidence_level)  # refuses a level for each class
+        super().__init__(**given)
 
     def read(self, prediction: Any) -> Probabilities:
         if not isinstance(prediction, (Mapping, list, tuple, np.ndarray)):
@@ -73,14 +78,16 @@ class MultiLabelMachine(SetMachine):
         return _score(probabilities, self._checked_classes(label, probabilities))
 
     def _checked_classes(self, label: Any, probabilities: Probabilities) -> list[Any]:
-        classes = as_classes(label)
+        classes = as_classes(label, tuple(self.options.classes or ()))
         for each in classes:
             self._check_label(each, probabilities, closed=False)
         return classes
 
 
-def as_classes(label: Any) -> list[Any]:
+def as_classes(label: Any, known: Collection[Any] = ()) -> list[Any]:
     """The true classes, from a collection of them, or from a map of each class to whether it is true.
+
+    A list of 0s and 1s is refused, unless it can be naming classes: it has no repeat, and `known` has them.
 
     >>> as_classes(("cat", "dog")), as_classes({"cat": False, "dog": True}), as_classes([])
     (['cat', 'dog'], ['dog'], [])
@@ -94,8 +101,12 @@ def as_classes(label: Any) -> list[Any]:
             f'label must be a list of classes, such as ["cat", "dog"] or [], not {reprlib.repr(label)}'
         )
     classes = label.tolist() if isinstance(label, np.ndarray) else [*label]
-    if len({*classes}) < len(classes) and all(map(_is_truth_value, classes)):
-        raise ValueError(f"label must name the true classes, not mark each as in {reprlib.repr(classes)}")
+    if all(map(_is_truth_value, classes)):
+        unknown = known and {str(int(each)) for each in classes} - {*map(str, known)}
+        if unknown or len({*classes}) < len(classes):
+            raise ValueError(
+                f"label must name the true classes, or map each to 0 or 1, not be {reprlib.repr(classes)}"
+            )
     for each in classes:
         check_class(each, None)
     return classes

@@ -220,6 +220,8 @@ class SetMachine(ConfidenceMachine[PredictionSet]):
 
     def carried_over(self, region: PredictionSet, group: Hashable, *, may_join: bool) -> PredictionSet:
         draw = self.score_draws.draw() if self._scoring.randomised and not region._draw else region._draw
+        if not self._sharpeners:  # these pools have the scores of the model's own probabilities
+            region = structs.replace(region, adjusted=None)
         return structs.replace(region, group=group, _marks=(), _draw=draw, _one_off=True, _pooled=may_join)
 
     def at_threshold(self, region: PredictionSet, threshold: Any) -> PredictionSet:

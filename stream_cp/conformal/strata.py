@@ -38,12 +38,14 @@ class Stratum:
         self.level = settings.level_of(key[1])
         self.kept = settings.retention()
         self.pool = self.kept.pool
+        # Below this size, a score is simply added to the pool: no window or freeze has a say.
         self.appends_until = self.kept.appends_until
+        # The upper tail reads the pool, and the lower tail reads it with every score negated.
         views = (self.pool, Mirror(self.pool))
         self.controllers = [settings.controller(view, self.level) for view in views[: settings.tails]]
         self.seen = 0
         # The cached threshold. It holds until a higher score comes or the pool's size reaches `stands_until`.
-        # At a level of 95%, one label in ten ends it.
+        # At a level of 95%, about one label in ten invalidates it.
         self.bound, self.stands_until = inf, 0
 
     def __setstate__(self, state: dict[str, Any]) -> None:
@@ -131,10 +133,10 @@ class Strata:
     def threshold(
         self, group: Hashable, label: Hashable, override: rule.Level | None, tau: float, tail: int = 0
     ) -> tuple[float, bool, Status, int, int]:
-        """The rule's threshold and whether it is admitted, the status, the pool's size, and a mark.
+        """The threshold, whether a score equal to it is inside, the status, the pool's size, and a mark.
 
-        The mark is how many labels the pool had seen, from which `feed_back` works out a label's delay. Its
-        bits are inverted if the shared pool stood in for the group's own.
+        The mark is the number of labels that the pool has seen. A region keeps it, so that `feed_back` can
+        work out its label's delay. Its bits are inverted if the shared pool stood in for the group's own.
         """
         try:
             own = self._groups[group][label]
@@ -172,9 +174,9 @@ class Strata:
         try:
             stratum = self._groups[group][label]
         except KeyError:
-            if (admitted := self._admit(group, label)) is None:
+            if (opened := self._pool_for(group, label)) is None:
                 return None
-            stratum = admitted
+            stratum = opened
         pool, journal = stratum.pool, self._journal
         if pool.size < stratum.appends_until:
             pool.add(score)
@@ -203,7 +205,7 @@ class Strata:
         batches: dict[Stratum | None, array[float]] = {}
         for (group, label), score in examples:
             for target in self.receivers(group):
-                batches.setdefault(self._admit(target, label), array("d")).append(score)
+                batches.setdefault(self._pool_for(target, label), array("d")).append(score)
         self._extend_pools(batches)
 
     def extend_rows(self, rows_by_key: Mapping[Key, NDArray[np.intp]], scores: NDArray[np.float64]) -> None:
@@ -211,7 +213,7 @@ class Strata:
         parts: dict[Stratum | None, list[NDArray[np.intp]]] = {}
         for (group, label), rows in rows_by_key.items():
             for target in self.receivers(group):
-                parts.setdefault(self._admit(target, label), []).append(rows)
+                parts.setdefault(self._pool_for(target, label), []).append(rows)
         self._extend_pools(
             {stratum: scores[np.sort(np.concatenate(rows))] for stratum, rows in parts.items()}
         )
@@ -228,7 +230,7 @@ class Strata:
                 self._count_bulk(stratum, before, len(scores))
 
     def remove(self, keys: Iterable[Key]) -> None:
-        """Drops these pools. No journal has this."""
+        """Drops these pools. A delta does not record that, so take a snapshot."""
         for group, label in keys:
             self.size -= self._groups[group].pop(label).pool.size
             self.cached.pop(group, None)
@@ -263,7 +265,7 @@ class Strata:
         stratum.seen += offered
         stratum.stands_until = 0
 
-    def _admit(self, group: Hashable, label: Hashable) -> Stratum | None:
+    def _pool_for(self, group: Hashable, label: Hashable) -> Stratum | None:
         """The pool for this group and label, made if need be. None for a class past `MAX_LABELS`."""
         labels = self.labels(group)
         return (

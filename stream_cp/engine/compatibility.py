@@ -16,7 +16,17 @@ from stream_cp.state.frames import StateError
 # These settings may be turned off at any time. They keep biased labels out of the calibration scores, and
 # cannot remove the bias from scores that are already stored.
 AGAINST_BIAS = {"labels.audit_fraction", "labels.mature_after", "labels.default"}
-_CHANGE_WITH_A_RESET = {"score", "side", "by_label", "events.group", "model.factory", *AGAINST_BIAS}
+# This may be turned on at any time. Turned off, it would leave the scores of corrected probabilities behind.
+SHARPENED = "sharpen"
+_CHANGE_WITH_A_RESET = {
+    SHARPENED,
+    "score",
+    "side",
+    "by_label",
+    "events.group",
+    "model.factory",
+    *AGAINST_BIAS,
+}
 # For these scores a model that learns has other parts, which the stored one would lack.
 _SHAPE_THE_MODEL = {*SCALED_SCORES, "cqr"}
 # Whether a record's top-level fields are its features. A resumed replay reads this, and it is never compared.
@@ -47,6 +57,7 @@ def made_under(operator: Operator) -> dict[str, str]:
         "time": "timestamps" if operator.timed else "rows",
         "by_label": config.calibration.by_label and "true",
         "side": config.calibration.side != "both" and config.calibration.side,
+        SHARPENED: config.calibration.sharpen and operator.kind.predicts_classes and "true",
         "events.group": ", ".join(config.events.groups),
         "events.variant": config.events.variant and "a path",
         "events.classes": learner and ", ".join(learner.classes),
@@ -68,6 +79,7 @@ def changes(stored: Mapping[str, str], operator: Operator) -> list[Change]:
         for name in {**current, **stored}
         if stored.get(name) != current.get(name) and name != FLAT
         if name in current or name not in AGAINST_BIAS
+        if name in stored or name != SHARPENED
     ]
     learns = "model.schedule" in {**current, **stored}
     for change in found:

@@ -11,6 +11,7 @@ from river import base, time_series
 from stream_cp.conformal.constructors import HasIntervalOptions, with_arguments_of
 from stream_cp.conformal.interval_scores import PLAIN_SCORES
 from stream_cp.conformal.intervals import IntervalMachine, PredictionInterval
+from stream_cp.conformal.mistakes import warn
 from stream_cp.conformal.options import IntervalOptions
 from stream_cp.conformal.values import LARGEST, as_number, check_count
 from stream_cp.estimators.one_stream import OneStream
@@ -37,8 +38,8 @@ class ConformalForecaster(OneStream, base.Wrapper[Any], time_series.base.Forecas
     The errors of a time series are seldom exchangeable, so set `adapt="auto"`, which keeps each step's
     long-run error rate near 1 - confidence_level.
 
-    It forecasts by itself before each `learn_one`, so the pools fill whether or not you ask. A model that
-    takes features needs those of the future: then it scores only the first step, and those you ask for.
+    It forecasts by itself before each `learn_one`, so the pools fill whether or not you ask. Given
+    features, it cannot know the future ones: then it scores only the first step, and those you ask for.
 
     Parameters
     ----------
@@ -55,12 +56,13 @@ class ConformalForecaster(OneStream, base.Wrapper[Any], time_series.base.Forecas
     >>> model = ConformalForecaster(time_series.HoltWinters(alpha=1), 0.8, horizon=2)
     >>> for y in (10, 11, 13, 12, 14, 15, 13, 14):
     ...     model.learn_one(y)
-    >>> model.forecast(2, with_interval=True)
-    [<PredictionInterval [12, 16] at 0.8, calibrated>, <PredictionInterval [11, 17] at 0.8, calibrated>]
+    >>> [(each.lower, each.upper) for each in model.forecast(2, with_interval=True)]
+    [(11.5, 16.5), (11.0, 17.0)]
     """
 
     model: Any
     horizon: int
+    _cp_fixed_too = ("horizon",)
 
     @with_arguments_of(_Arguments)
     def __init__(self) -> None:
@@ -79,6 +81,8 @@ class ConformalForecaster(OneStream, base.Wrapper[Any], time_series.base.Forecas
         # The intervals that were made before each of the latest labels, newest first, and those made since.
         self._cp_earlier: deque[list[PredictionInterval | None]] = deque(maxlen=self.horizon)
         self._cp_latest: list[PredictionInterval | None] = []
+        # The fewest steps that were forecast before a label with features, since the last warning of that.
+        self._cp_fewest_steps = self.horizon
 
     @property
     def _wrapped_model(self) -> Any:
@@ -97,14 +101,28 @@ class ConformalForecaster(OneStream, base.Wrapper[Any], time_series.base.Forecas
         if with_interval and None in intervals:
             step = intervals.index(None)
             as_number(forecasts[step], f"the model's forecast for step {step + 1}")
+        if (
+            with_interval
+            and horizon > self._cp_fewest_steps
+            and intervals[-1]
+            and not intervals[-1].pool_size
+        ):
+            self._cp_fewest_steps = self.horizon
+            warn(
+                f"step {horizon} has no scores, since learn_one was given features and does not know later"
+                f" ones: call forecast({horizon}, xs) before each learn_one, or leave x out if it is unused"
+            )
         return intervals if with_interval else forecasts
 
     def learn_one(self, y: float, x: dict[Any, Any] | None = None, **kwargs: Any) -> None:
         label = as_number(y, "y")
-        if len(self._cp_latest) < (steps := 1 if x else self.horizon):
+        used = None if isinstance(self.model, time_series.HoltWinters) else x  # it ignores features
+        if len(self._cp_latest) < (steps := 1 if used else self.horizon):
             with suppress(IndexError):  # from HoltWinters, until it has seen a whole season
-                self._cp_keep(self.model.forecast(horizon=steps, xs=[x] if x else None))
+                self._cp_keep(self.model.forecast(horizon=steps, xs=[used] if used else None))
         self.model.learn_one(y=y, x=x, **kwargs)
+        if used:
+            self._cp_fewest_steps = min(self._cp_fewest_steps, len(self._cp_latest) or self.horizon)
         self._cp_earlier.appendleft(self._cp_latest)
         self._cp_latest = []
         for step, intervals in enumerate(self._cp_earlier):

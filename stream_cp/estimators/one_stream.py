@@ -10,9 +10,10 @@ MachineT = TypeVar("MachineT", bound=ConfidenceMachine[Any])
 
 
 class OneStream:
-    """A base that makes machines from the calibration options among its attributes."""
+    """A base that makes confidence machines from the calibration options among its attributes."""
 
-    # The arguments that are read only at the start.
+    # The arguments that are read only at the start: a subclass's own, and all of them once it is made.
+    _cp_fixed_too: tuple[str, ...] = ()
     _cp_fixed: tuple[str, ...] = ()
 
     def __setattr__(self, name: str, value: Any) -> None:
@@ -26,5 +27,5 @@ class OneStream:
             raise ValueError(f"fallback and max_groups are for groups, and a {type(self).__name__} has none")
         machine = machine_type(**options)
         machine.warn_if_never_warm()
-        self._cp_fixed = (*options, "horizon")
+        self._cp_fixed = (*type(self)._cp_fixed_too, *options)
         return machine

@@ -48,6 +48,8 @@ def plain_value(value: Any, depth: int = 0) -> Any:
         return {str(key): plain_value(item, depth + 1) for key, item in value.items()}
     if isinstance(value, (list, tuple)):
         return [plain_value(item, depth + 1) for item in value]
+    if isinstance(value, (set, frozenset)):
+        return sorted((plain_value(item, depth + 1) for item in value), key=repr)
     text = value.decode(errors="backslashreplace") if isinstance(value, bytes) else str(value)
     return text.encode(errors="backslashreplace").decode().strip() or None
 

@@ -1,4 +1,4 @@
-"""The fast decoder, for the usual record: valid JSON or a typed row, with every field at the top level.
+"""The fast decoder, for the usual record: valid JSON or a frame's row, with all fields at the top level.
 
 msgspec parses only the configured fields, and checks their types as it goes. This decoder never rejects a
 record. It declines whatever is unusual, and the general decoder then reads that or says what is wrong.
@@ -46,8 +46,8 @@ class TypedDecoder:
         paths = {"id": events.id, "prediction": events.prediction, "label": events.label, "time": events.time}
         # Fields that change how the general decoder reads a record among the events.
         unusual = [*map(str, events.classes[:1])]
-        self._own_time = self._label_time if from_file and config.labels_have_times else None
-        if self._own_time:
+        self._inline_time = self._label_time if from_file and config.labels_have_times else None
+        if self._inline_time:
             paths["label_time"] = labels.time
         elif labels.time not in (None, events.time):
             unusual.append(str(labels.time))
@@ -63,7 +63,7 @@ class TypedDecoder:
     def decode(self, messages: Iterable[Message]) -> list[Record | None]:
         """A record for each message, or None where it declines."""
         read_prediction, read_label = self._kind.read_json_prediction, self._kind.read_label
-        event_time, label_time, own_time = self._event_time, self._label_time, self._own_time
+        event_time, label_time, inline_time = self._event_time, self._label_time, self._inline_time
         short = 2 * MAX_DEPTH  # too few characters to nest past the limit
         records: list[Record | None] = []
         for message in messages:
@@ -87,21 +87,30 @@ class TypedDecoder:
                     time = event_time(fields.time) if event_time else message.time
                     id, prediction, label = fields.id, fields.prediction, fields.label
                     if prediction is None:
-                        if id and self._takes_labels and not own_time:
+                        if id and self._takes_labels and not inline_time:
                             record = Record(f"{id}", time, message, read_label(label))
                     elif id or (id == "" and self._from_file):
-                        prediction, known = read_prediction(prediction), None
+                        prediction, labelled_at = read_prediction(prediction), None
                         if label is not None:
                             label = read_label(label)
                             if type(prediction) is Closed:
                                 label = self._kind.match_label(label, prediction)
-                            if own_time and fields.label_time is not None:
-                                known = own_time(fields.label_time)
+                            if inline_time and fields.label_time is not None:
+                                labelled_at = inline_time(fields.label_time)
                         group = self._group(fields) if self._groups else None
                         slices = self._read_slices(fields) if self._slices else None
                         variant = as_class(fields.variant) if self._has_variants else None
                         record = Record(
-                            f"{id}", time, message, label, True, prediction, group, slices, known, variant
+                            f"{id}",
+                            time,
+                            message,
+                            label,
+                            True,
+                            prediction,
+                            group,
+                            slices,
+                            labelled_at,
+                            variant,
                         )
             except (ValueError, RecursionError):
                 pass

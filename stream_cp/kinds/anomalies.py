@@ -42,8 +42,9 @@ class Anomalies(Kind[AnomalyResult]):
         rate="flag rate",
         regions="events",
         missed="were flagged",
+        warming_up="nothing is flagged",
         broken="More events are flagged than false alarms explain: there are anomalies, or drift.",
-        remedy="Look at the flagged events. If they are the new normal, try calibration.window_size.",
+        remedy="Look at the events. If such scores are the new normal, try calibration.window_size.",
     )
 
     def read_prediction(self, value: Any) -> Any:

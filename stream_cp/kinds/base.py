@@ -29,6 +29,8 @@ class Wording(NamedTuple):
     # As in "10 regions missed".
     regions: str = "regions"
     missed: str = "missed"
+    # As in "until there are 19 scores".
+    warming_up: str = "a region rules nothing out"
     # The headline of the verdict "broken", and what to try then, if it is not to adapt.
     broken: str = "The guarantee is broken: regions miss too often, by more than chance explains."
     remedy: str | None = None

@@ -28,6 +28,8 @@ def from_python(text: str) -> Any:
     >>> from_python("{'cat': np.float32(0.2), 1: .8}"), from_python("[[2.e-01 8.e-01]]")
     ({'cat': 0.2, '1': 0.8}, [[0.2, 0.8]])
     """
+    if text.startswith("(") and "," not in text and text != "()":
+        raise ValueError("not a tuple: in accounts, this is how a negative number is written")
     pieces: list[str] = []
     closers: list[str] = []
     at = 0

@@ -35,7 +35,7 @@ class MultiLabelSets(Sets):
 
     def read_label(self, value: Any) -> list[str]:
         """Sorted, so that the same classes in another order are no correction."""
-        if len(classes := as_classes(from_column(value))) > MAX_CLASSES:
+        if len(classes := as_classes(from_column(value), self._classes)) > MAX_CLASSES:
             raise ValueError(f"label must name at most {MAX_CLASSES:,} classes, not {len(classes):,}")
         return sorted({*map(as_class, classes)})
 

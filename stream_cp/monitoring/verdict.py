@@ -145,11 +145,12 @@ def _warm_up_needs(stats: Stats) -> str:
     each = f" for each {' and '.join(kinds)}" if kinds else ""
     ready = ", from a model that is trained and gives a prediction" if stats.hosted_model else ""
     held = ", and a label counts only after labels.mature_after" if config.labels.mature_after else ""
-    return f"a region rules nothing out until there are {needed:,} scores{each}{ready}{held}"
+    return f"{KINDS[config.task].wording.warming_up} until there are {needed:,} scores{each}{ready}{held}"
 
 
 def _notes(summary: Summary, stats: Stats, found: set[str]) -> Iterator[str]:
     """What is too slight, or too long past, to be a finding."""
+    words = KINDS[summary.task].wording
     if summary.judged and summary.warming_up > summary.events / 2:
         share = summary.warming_up / summary.events
         yield f"{share:.0%} of regions were warming up: {_warm_up_needs(stats)}."
@@ -160,7 +161,7 @@ def _notes(summary: Summary, stats: Stats, found: set[str]) -> Iterator[str]:
     if cohorts.events >= LATELY and cohorts.starts[1] == cohorts.starts[-1] == cohorts.now:
         yield "Events all have the same time, so missing labels and recent changes cannot be seen."
     if summary.alarms["errors"] and not found & {"misses", "recent_misses", "group_misses"}:
-        yield "For a while, the regions of some pool missed more than the target."
+        yield f"For a while, the {words.regions} of some pool {words.missed} more than the target."
     audited = summary.events - summary.unaudited_events
     if summary.judged and "unlabelled" not in found:
         if summary.expired:

@@ -45,7 +45,7 @@ def summary_view(summary: Summary, verdict: Verdict) -> RenderableType:
         ("Fallback", summary.fallback, "regions, from the shared pool"),
         ("Unbounded", summary.unbounded, "intervals once warm, left out of the width"),
         ("Drift alarms", summary.alarms["drift"], "new scores were unlike earlier ones"),
-        ("Error alarms", summary.alarms["errors"], "a pool missed more than its target"),
+        ("Error alarms", summary.alarms["errors"], f"a pool's {words.rate} was above its target"),
         ("Rejected", summary.rejected, "as unusable"),
         ("Repeated", summary.duplicate_events, "events, ignored"),
         ("Repeated", summary.duplicate_labels, "labels, ignored"),

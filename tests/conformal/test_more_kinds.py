@@ -83,10 +83,23 @@ def test_leaving_flagged_scores_out_of_the_pool_raises_the_false_alarms():
     assert flags > binom.ppf(1 - 1e-6, 5_000, 0.05)
 
 
+@pytest.mark.parametrize("level", [0.9, 0.99])
+def test_adaptation_holds_the_rate_of_flags_and_never_lets_an_extreme_score_pass(level):
+    calibrator, passed = AnomalyCalibrator(level, adapt="auto"), []
+    for score in (np.random.default_rng(0).normal(size=5_000) + np.linspace(0, 3, 5_000)).tolist():
+        calibrator.update(result := calibrator.predict(score))
+        if result.status == "calibrated":
+            passed.append(not result)
+            assert calibrator.predict(1e9)
+    assert_rate(passed, level)
+
+
 def test_a_bad_score_is_refused_with_its_place_and_adds_nothing():
     calibrator = AnomalyCalibrator()
     with pytest.raises(ValueError, match="example 1: an anomaly score must be a finite number"):
         calibrator.calibrate(pd.Series([1.0, math.nan]))
+    with pytest.raises(TypeError, match="update takes the result of predict"):
+        calibrator.update(1.0)
     calibrator.calibrate(np.arange(30), groups=["a"] * 30)
     assert pickle.loads(pickle.dumps(calibrator)).thresholds()[0]["threshold"] == 29
     assert repr(calibrator) == "<AnomalyCalibrator(), pool_size=30>"
@@ -136,6 +149,7 @@ def test_every_form_of_multilabel_history_gives_the_same_pool():
         ([["a"]], "must be a list of classes"),
         ({"a": 0.7}, "must be a list of classes"),
         (np.array([0, 1, 0, 0]), "must name the true classes"),
+        ([1, 0], "must name the true classes"),
         (["a", None], "must be a class"),
     ],
 )

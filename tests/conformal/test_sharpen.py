@@ -178,6 +178,14 @@ def test_extreme_numbers_give_no_nan_and_no_error():
             calibrator.update(region, label)
 
 
+def test_a_region_from_another_sharpener_does_not_unsettle_this_one():
+    old, new = IntervalCalibrator(0.9, **SHARPEN), IntervalCalibrator(0.9, **SHARPEN)
+    backtest(old, drifts.numbers("calm", 3_000), 1)
+    new.update(old.predict(0.0), 0.1)
+    assert_rate(hits(backtest(new, drifts.numbers("spread x5", 3_000), 1)))
+    assert 0 < machine_of(new)._sharpeners.by_group[None].delay < 2
+
+
 def test_each_group_learns_by_itself():
     streams = {"small": demand(900, 1), "large": demand(900, 2, unit=1e6)}
     calibrator, together = IntervalCalibrator(0.9, **SHARPEN), {group: [] for group in streams}

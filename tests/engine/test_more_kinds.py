@@ -6,6 +6,7 @@ import json
 import math
 import random
 from base64 import b64decode
+from contextlib import nullcontext
 from pathlib import Path
 
 import pandas as pd
@@ -123,8 +124,12 @@ def test_a_calm_file_holds_in_every_view(job, tmp_path):
     assert ("covered" in result.regions) == (job != "anomaly")
     result.report(tmp_path / "report.html")
     assert ("Flag rate" if job == "anomaly" else "Error rate") in (tmp_path / "report.html").read_text()
-    with pytest.warns(UserWarning, match="left out .*sharpen = true"):
-        assert stream_cp.compare(frame, config)["verdict"].tolist() == ["holds", "holds"]
+    with (
+        pytest.warns(UserWarning, match="left out .*sharpen = true") if job == "quantiles" else nullcontext()
+    ):
+        compared = stream_cp.compare(frame, config)
+    assert compared["verdict"].tolist() == ["holds", "holds"]
+    assert compared["best"].any() == (job != "anomaly")
 
 
 def test_the_command_writes_several_labels_to_a_table_that_it_can_read(tmp_path):
@@ -137,13 +142,25 @@ def test_the_command_writes_several_labels_to_a_table_that_it_can_read(tmp_path)
     assert [json.loads(row["label"]) for row in rows] == [each["label"] for each in events("multilabel", 40)]
 
 
+def test_a_frame_may_give_several_labels_as_sets_or_as_a_column_for_each_class():
+    frame = pd.DataFrame(events("multilabel", 60))
+    marks = {f"y_{tag}": [int(tag in each) for each in frame["label"]] for tag in "abcd"}
+    expected = stream_cp.replay(frame, {"task": "multilabel"}).summary
+    assert (
+        stream_cp.replay(frame.assign(label=frame["label"].map(set)), {"task": "multilabel"}).summary
+        == expected
+    )
+    by_column = frame.drop(columns="label").assign(**marks)
+    assert stream_cp.replay(by_column, {"task": "multilabel", "events.label": "y_*"}).summary == expected
+
+
 def test_too_many_flags_are_the_finding():
     driver, rng = Driver("anomaly", "calibration.confidence_level=0.99"), random.Random(0)
     for id in range(4_000):
         driver.event(id, rng.gauss(4 * (id > 3_000 and id % 10 == 0), 1), time=id)
     assert driver.verdict.grade == "broken"
     assert (
-        "events were flagged, against a target of 1%. Look at the flagged" in driver.findings["recent_misses"]
+        "events were flagged, against a target of 1%. Look at the events" in driver.findings["recent_misses"]
     )
     assert driver.findings.keys() <= {"misses", "recent_misses", "drift"}
     assert driver.summary.missed == sum(each["anomalous"] for each in driver.regions)
@@ -185,6 +202,8 @@ def test_several_labels_can_be_corrected_and_default_to_none():
         ("anomaly", {"prediction": "high"}, "bad_prediction"),
         ("anomaly", {"prediction": {"a": 0.5}}, "bad_prediction"),
         ("anomaly", {"prediction": float("nan")}, "bad_prediction"),
+        ("anomaly", {"prediction": "(0.25)"}, "bad_prediction"),
+        ("regression", {"prediction": "(0.25)"}, "bad_prediction"),
         ("anomaly", {"label": 1}, "missing_field"),
         ("multilabel", {"prediction": 0.5}, "bad_prediction"),
         ("multilabel", {"prediction": [0.5, 0.5]}, "bad_prediction"),

@@ -14,6 +14,7 @@ import stream_cp
 from stream_cp import ConformalClassifier, ConformalRegressor, IntervalCalibrator, SetCalibrator
 from stream_cp.engine import persistence
 from stream_cp.formats.records import Message
+from stream_cp.state.frames import StateError
 from tests.conformal import drifts
 from tests.conformal.test_sharpen import SHARPEN, demand, shifting_classes
 from tests.engine.driver import Driver
@@ -87,14 +88,19 @@ def test_a_delta_holds_little_more_than_its_labels():
 
 
 @both_tasks
-def test_it_is_turned_on_and_off_over_stored_state_with_no_reset(task):
+def test_it_is_turned_on_and_off_over_stored_state(task):
     messages, driver = feed(task, 900), Driver(task, *AUTO)
     driver.process(messages[:400])
     driver = restart(driver, *ON).process(messages[400:1_500])
     assert {each["status"] for each in driver.regions} == {"calibrated"}
     assert not corrected(driver.regions, task)[0]
     assert corrected(driver.regions, task)[-1]
-    driver = restart(driver, *AUTO).process(messages[1_500:])
+    off = AUTO
+    if task == "classification":  # its pool has the scores of corrected probabilities
+        with pytest.raises(StateError, match="was made with sharpen = true"):
+            restart(driver, *off)
+        off = [*AUTO, 'resets=[{name="a"}]']
+    driver = restart(driver, *off).process(messages[1_500:])
     assert not any("adjusted" in each for each in driver.regions)
     assert driver.summary.pending == 7
 

@@ -51,8 +51,16 @@ def test_with_features_only_the_first_step_and_those_asked_for_are_scored():
         if at >= 20:
             model.forecast(2, xs=[{"at": 1.0}] * 2)
         model.learn_one(value, {"at": 1.0})
-    intervals = model.forecast(3, xs=[{"at": 1.0}] * 3, with_interval=True)
+    with pytest.warns(UserWarning, match="step 3 has no scores, since learn_one was given features"):
+        intervals = model.forecast(3, xs=[{"at": 1.0}] * 3, with_interval=True)
     assert [each.pool_size for each in intervals] == [30, 9, 0]
+
+
+def test_features_that_holt_winters_ignores_keep_no_step_from_its_scores():
+    model = ConformalForecaster(naive(), horizon=3)
+    for value in walk(30):
+        model.learn_one(value, {"at": 1.0})
+    assert [each.pool_size for each in model.forecast(3, with_interval=True)] == [28, 27, 26]
 
 
 def test_it_works_around_a_pipeline_in_rivers_evaluation_and_as_a_pickle():

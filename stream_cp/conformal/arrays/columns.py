@@ -18,7 +18,7 @@ Frame = dict[Any, Column]
 # An iterator stays one: it may be long, or yield one buffer again and again.
 Predictions = Column | Frame | Iterator[Any]
 
-# The types of a row that, with one entry, stands for that entry. A tuple can be a class or a group itself.
+# A row of one of these types is unwrapped if it has one item: `[x]` becomes `x`.
 _LISTS: tuple[type, ...] = (list, np.ndarray)
 LISTS_AND_TUPLES = (*_LISTS, tuple)
 _PLAIN_NUMBERS = {float, int, np.float64, np.float32, np.int64}

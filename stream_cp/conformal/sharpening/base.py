@@ -16,7 +16,7 @@ _UNTIMED = _FIRST_HOUR_OF_WEEK + 168
 
 # The losses that decide the blend are means over about so many labels.
 _LOSS_MEMORY = 1_000
-# The blend is even at equal losses, and all one way once that side's loss is an eighth lower.
+# The blend is even at equal losses, and all one way once that answer's loss is an eighth lower.
 _BLEND_SLOPE = 4
 
 
@@ -29,7 +29,7 @@ def slots_for(bin: int, time: float | None) -> tuple[int, ...]:
 
 
 class Sharpener:
-    """One group's running means, the delay of its labels, and the weight of the sharpened side in the blend.
+    """One group's running means, the delay of its labels, and the weight of its own answer in the blend.
 
     A running mean is a tuple that begins with its count of labels. Every save holds the attributes in
     `_stored` whole, and a subclass adds its own to them.
@@ -48,6 +48,8 @@ class Sharpener:
 
     def note_delay(self, labels_then: int) -> None:
         """Takes `labels` as it was at a prediction. A rise is capped, or one late label would dominate."""
+        if labels_then > self.labels:  # an earlier sharpener made that prediction
+            return
         rise = (self.labels - labels_then - self.delay) / (10 + self.delay)
         self.delay += rise if rise < 1 else 1
 
@@ -56,7 +58,7 @@ class Sharpener:
         return step / (1 + self.delay / 50)
 
     def compare(self, plain_loss: float, own_loss: float, labels: int = 1) -> None:
-        """Takes the mean losses of some labels, and moves the blend towards the side whose loss is lower."""
+        """Takes the mean losses of some labels, and moves the blend towards the answer with the lower."""
         self.compared += labels
         rate = labels / min(self.compared, _LOSS_MEMORY)
         self.plain_loss = plain = self.plain_loss + rate * (plain_loss - self.plain_loss)
@@ -103,7 +105,7 @@ class Sharpeners(Generic[SharpenerT]):
         return sharpener
 
     def remove(self, groups: Iterable[Hashable]) -> None:
-        """Drops the sharpeners of these groups. No delta has this."""
+        """Drops the sharpeners of these groups. A delta does not record that, so take a snapshot."""
         for group in groups:
             self.by_group.pop(group, None)
             self._changed.pop(group, None)

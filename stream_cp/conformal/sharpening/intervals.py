@@ -19,10 +19,10 @@ _FIRST_BATCH, _LARGEST_BATCH = 30, 32
 # The controller's shift is the logarithm of a factor on the width. It is clamped so that it can come back.
 _LEAST_SHIFT, _MOST_SHIFT = -1.0, 10.0
 
-# A waiting prediction keeps the model's inputs, both sides of the blend, and whether that blend was served.
+# A waiting prediction keeps the model's inputs, the plain and the learned ends, and if they were blended.
 _ENDS, _LABEL = Struct("<4d?"), Struct("<d")
 _NOT_BLENDED = _ENDS.pack(0.0, 0.0, 0.0, 0.0, False)
-_ROW = np.dtype([*FIELDS, ("plain", "<f8", 2), ("own", "<f8", 2), ("blended", "?"), ("label", "<f8")])
+_ROW = np.dtype([*FIELDS, ("plain", "<f8", 2), ("learned", "<f8", 2), ("blended", "?"), ("label", "<f8")])
 
 
 class IntervalSharpener(ResidualModel):
@@ -52,23 +52,23 @@ class IntervalSharpener(ResidualModel):
         """From the plain interval: the corrected prediction, the ends to serve, and `learn`'s inputs."""
         centre, scale, inputs = self.estimate(prediction, time)
         side, largest = self._side, self.largest
-        # An open end is taken to be at the prediction, on both sides of the blend, and is opened again last.
+        # For the blend, a one-sided interval's open end is put at the prediction. It is served as it came.
         low, high = prediction if side == "upper" else lower, prediction if side == "lower" else upper
         # The plain interval has no width where most predictions are exact. Any other centre would miss those.
         if not (scale and self.quantiles and 0.0 < abs(high - low) < inf):
             return prediction, lower, upper, inputs + _NOT_BLENDED
         # No end is further from the centre than any recent label was from its prediction.
         below, above = self.quantiles
-        own_low = low if side == "upper" else centre - within(below * scale, largest)
-        own_high = high if side == "lower" else centre + within(above * scale, largest)
+        learned_low = low if side == "upper" else centre - within(below * scale, largest)
+        learned_high = high if side == "lower" else centre + within(above * scale, largest)
         blend = self.blend
-        bottom, top = low + blend * (own_low - low), high + blend * (own_high - high)
+        bottom, top = low + blend * (learned_low - low), high + blend * (learned_high - high)
         radius = abs(top - bottom) / 2.0 if side == "both" else abs(top - bottom) + blend * scale
         return (
             prediction + blend * (centre - prediction),
             lower if side == "upper" else bottom - radius * expm1(self.shifts[-1]),
             upper if side == "lower" else top + radius * expm1(self.shifts[0]),
-            inputs + _ENDS.pack(low, high, own_low, own_high, True),
+            inputs + _ENDS.pack(low, high, learned_low, learned_high, True),
         )
 
     def learn(self, prediction: float, inputs: bytes | None, label: float, misses: tuple[bool, ...]) -> None:
@@ -90,7 +90,7 @@ class IntervalSharpener(ResidualModel):
 
     def fit(self, rows: Rows) -> None:
         if len(blended := rows[rows["blended"]]):
-            self._compare_sides(blended)
+            self._compare_with_plain(blended)
         super().fit(rows)
         rows = rows[rows["scale"] > 0]
         errors = self._sorted_with("errors", (rows["label"] - rows["centre"]) / rows["scale"])
@@ -100,7 +100,7 @@ class IntervalSharpener(ResidualModel):
     def restore(self, saved: dict[str, Any]) -> None:
         tails = len(self.shifts)
         super().restore(saved)
-        self.shifts = (self.shifts * 2)[:tails]  # under a new score, until its reset removes this
+        self.shifts = (self.shifts * 2)[:tails]  # a new score may have other tails; its reset comes next
 
     def _steer(self, misses: tuple[bool, ...]) -> None:
         for tail, missed in enumerate(misses):
@@ -115,16 +115,16 @@ class IntervalSharpener(ResidualModel):
             return [np.sort(abs(errors)).item(-rank)] * 2
         return [-errors.item(rank - 1), errors.item(-rank)]
 
-    def _compare_sides(self, rows: Rows) -> None:
-        """By the quantile loss of the ends that count. That of two is the interval score, scaled down."""
-        # The label, the plain ends and the sharpened ends, from the centre. None of them is wild.
-        values = np.column_stack([rows["label"], rows["plain"], rows["own"]]).T - rows["centre"]
+    def _compare_with_plain(self, rows: Rows) -> None:
+        """By the quantile loss of each bounded end. Over two, that is proportional to the interval score."""
+        # The label, the plain ends and the learned ends, from the centre. None of them is wild.
+        values = np.column_stack([rows["label"], rows["plain"], rows["learned"]]).T - rows["centre"]
         values = clip(values, WILD * np.maximum(rows["scale"], self.unit))
         inside = {"lower": values[0] - values[1::2], "upper": values[2::2] - values[0]}
         margins = np.hstack([each for end, each in inside.items() if self._side in ("both", end)])
         outside = self._level.error_rate / (2 if self._is_symmetric() else 1)
-        plain, own = (margins * (outside - (margins < 0)) / margins.shape[1]).sum(1).tolist()
-        self.compare(plain, own, len(rows))
+        plain, learned = (margins * (outside - (margins < 0)) / margins.shape[1]).sum(1).tolist()
+        self.compare(plain, learned, len(rows))
 
     def _is_symmetric(self) -> bool:
         return self._side == "both" and len(self.shifts) == 1
