@@ -8,6 +8,7 @@ from stream_cp.config.durations import span
 from stream_cp.config.kafka import Kafka
 from stream_cp.config.resets import Reset, check_resets
 from stream_cp.config.section import Section, Topic
+from stream_cp.config.state import State
 from stream_cp.config.time_formats import check_time_format
 from stream_cp.conformal import mistakes
 from stream_cp.conformal.interval_scores import count_tails
@@ -187,6 +188,7 @@ class Config(Section, frozen=True):
     model: Model = Model()
     output: Output = Output()
     kafka: Kafka = field(default_factory=Kafka)
+    state: State = State()
     metrics: Metrics = Metrics()
     resets: tuple[Reset, ...] = ()
 
