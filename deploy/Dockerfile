@@ -2,7 +2,7 @@
 FROM python:3.12-slim AS build
 COPY pyproject.toml README.md /source/
 COPY stream_cp /source/stream_cp
-RUN python -m venv /opt/stream-cp && /opt/stream-cp/bin/pip install --no-cache-dir '/source[avro,confluent,files,protobuf]'
+RUN python -m venv /opt/stream-cp && /opt/stream-cp/bin/pip install --no-cache-dir '/source[avro,confluent,disk,files,protobuf]'
 
 FROM python:3.12-slim
 COPY --from=build /opt/stream-cp /opt/stream-cp

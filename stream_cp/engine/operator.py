@@ -43,19 +43,29 @@ from stream_cp.errors import UsageError
 from stream_cp.formats.codec import Codec, Decoded
 from stream_cp.formats.records import Message, Record
 from stream_cp.state.frames import StateError
-from stream_cp.state.memory import memory_store
+from stream_cp.state.memory import MemoryStorage
 from stream_cp.state.saves import AppliedReset
-from stream_cp.state.store import Table
+from stream_cp.state.store import Storage, Table
 
 
 class Operator:
     """Serves one stream, with no I/O. Unless `timed`, records have no times, and time counts events.
 
     This one serves one model. Hosts call `variants.operator_for`, which also allows for several.
+    The join's tables are in `storage`, which is memory unless the host gives another.
     """
 
-    def __init__(self, config: Config, *, timed: bool, partition: int = 0, from_file: bool = False) -> None:
-        self.config, self.timed = config, timed
+    def __init__(
+        self,
+        config: Config,
+        *,
+        timed: bool,
+        partition: int = 0,
+        from_file: bool = False,
+        storage: Storage | None = None,
+        variant: str | None = None,
+    ) -> None:
+        self.config, self.timed, self.storage = config, timed, storage or MemoryStorage()
         if not timed and (by_time := {*config.monitor.slice_paths} - {*config.monitor.slice_fields}):
             raise UsageError(f"monitor.slices has {min(by_time)}, which needs times: set events.time")
         try:
@@ -68,7 +78,7 @@ class Operator:
             self.model if isinstance(self.model, Learner) else calibrated(self.kind, config)
         )
         self.codec = Codec(config, self.kind, from_file=from_file)
-        self.join = Join(config.labels, memory_store(), self.predictor.pending_type, timed=timed)
+        self.join = Join(config.labels, self.storage.store(variant), self.predictor.pending_type, timed=timed)
         self.totals, self.recorder = Totals(self.kind), Recorder()
         self._batcher = Batcher(self.kind, config.monitor.slice_paths, grouped=bool(config.events.groups))
         self.matcher = matcher_for(config.labels)(
@@ -77,7 +87,7 @@ class Operator:
         self._observer: Observer | None = None
         # With `events.variant`, a job's operator has one for each variant, and each of those has a name.
         self.variants: dict[str, Operator] = {}
-        self.variant: str | None = None
+        self.variant = variant
         # The resets that the state has had, and its settings from a restore until `resets.apply`.
         self.resets: list[AppliedReset] = []
         self.stored_under: dict[str, str] | None = None
@@ -149,6 +159,8 @@ class Operator:
     def finish_batch(self) -> Results:
         """The steps after the matcher's: monitor and count."""
         gathered = self.matcher.finish()
+        if self.storage.failure:  # the matcher may have taken it for an error of the user's code
+            raise self.storage.failure
         alarms, repeats = self.predictor.monitor(gathered.judged)
         results = Results.of(gathered, alarms, self.kind)
         labels = label_columns(gathered, self.kind, results.first_outcomes, repeats, alarms)

@@ -21,6 +21,7 @@ from stream_cp.engine.stats import Stats
 from stream_cp.engine.tally import REVISED, Key
 from stream_cp.engine.totals import Sums, Totals
 from stream_cp.formats.outputs import Outcome
+from stream_cp.state.store import Storage
 
 # Counted once for the whole job, by its own matcher.
 _COUNTED_ONCE = ("labels", "rejected")
@@ -28,10 +29,17 @@ _COUNTED_ONCE = ("labels", "rejected")
 _COUNTED_ALIKE = ("late_labels", "overdue_labels")
 
 
-def operator_for(config: Config, *, timed: bool, partition: int = 0, from_file: bool = False) -> Operator:
+def operator_for(
+    config: Config,
+    *,
+    timed: bool,
+    partition: int = 0,
+    from_file: bool = False,
+    storage: Storage | None = None,
+) -> Operator:
     """The operator that a host runs."""
     operator_type = VariantsOperator if config.events.variant else Operator
-    return operator_type(config, timed=timed, partition=partition, from_file=from_file)
+    return operator_type(config, timed=timed, partition=partition, from_file=from_file, storage=storage)
 
 
 class VariantsOperator(Operator):
@@ -39,8 +47,16 @@ class VariantsOperator(Operator):
 
     matcher: VariantsMatcher
 
-    def __init__(self, config: Config, *, timed: bool, partition: int = 0, from_file: bool = False) -> None:
-        super().__init__(config, timed=timed, partition=partition, from_file=from_file)
+    def __init__(
+        self,
+        config: Config,
+        *,
+        timed: bool,
+        partition: int = 0,
+        from_file: bool = False,
+        storage: Storage | None = None,
+    ) -> None:
+        super().__init__(config, timed=timed, partition=partition, from_file=from_file, storage=storage)
         self.matcher = VariantsMatcher(config, self.kind, self.predictor, self.join, self.totals, timed=timed)
         self.matcher.open_variant = self.of_variant
         self._partition, self._keeps_journals = partition, False
@@ -50,9 +66,9 @@ class VariantsOperator(Operator):
             return self
         if name not in self.variants:
             operator = self.variants[name] = Operator(
-                self.config, timed=self.timed, partition=self._partition
+                self.config, timed=self.timed, partition=self._partition, storage=self.storage, variant=name
             )
-            operator.variant, self.matcher.variants[name] = name, operator.matcher
+            self.matcher.variants[name] = operator.matcher
             if self.timed:
                 operator.join.event_clock = VariantClock(self.join.event_clock, self.join.wait)
                 operator.join.label_clock = self.join.label_clock

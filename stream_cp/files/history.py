@@ -38,6 +38,7 @@ def scores(path: Path, config: Config, say: Callable[[str], None], warn: Callabl
                 logged += 1
     run.finish()
     stats = run.operator.stats()
+    run.operator.storage.close()
     if not stats.pool_size:
         raise RunError(f"{source.name} has no labelled prediction to warm-start from")
     rejected = stats.tally.sum("rejected")

@@ -8,6 +8,7 @@ from msgspec.structs import asdict, replace
 
 from stream_cp.config.schema import Config
 from stream_cp.conformal.mistakes import warn
+from stream_cp.engine import storage
 from stream_cp.engine.results import Results
 from stream_cp.engine.variants import operator_for
 from stream_cp.files.schedule import Schedule, Waiting
@@ -44,7 +45,8 @@ class Replay:
     """
 
     def __init__(self, config: Config, delay: int = 0) -> None:
-        self.operator = operator_for(config, timed=config.events.time is not None, from_file=True)
+        timed = config.events.time is not None
+        self.operator = operator_for(config, timed=timed, from_file=True, storage=storage.for_one_run(config))
         self._delay, self._warned_of_no_time = delay, False
         self.resume(Bookmark())
 

@@ -7,8 +7,16 @@ from itertools import chain, islice, repeat
 from stream_cp.state.store import TABLE_NAMES, Change, Store
 
 
-def memory_store() -> Store:
-    return {name: MemoryTable() for name in TABLE_NAMES}
+class MemoryStorage:
+    """The `Storage` of a job without `state.directory`."""
+
+    failure = None
+
+    def store(self, variant: str | None) -> Store:
+        return {name: MemoryTable() for name in TABLE_NAMES}
+
+    def close(self) -> None:
+        """The tables go with their operator."""
 
 
 class MemoryTable(OrderedDict[str, bytes]):
@@ -46,9 +54,9 @@ class MemoryTable(OrderedDict[str, bytes]):
         if len(self) > size:
             self.remove_many([*islice(self, len(self) - size)])
 
-    def entries(self) -> Iterable[Change]:
+    def entries(self) -> Iterable[tuple[str, bytes]]:
         # No entry is ever moved, so the underlying dict has the same order, and is much quicker to walk.
-        return dict.items(self)
+        return zip([*dict.keys(self)], [*dict.values(self)], strict=True)
 
     def changes(self) -> Iterable[Change]:
         journal, self._journal = self._journal, []

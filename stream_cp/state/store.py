@@ -6,6 +6,8 @@ Its calls take a batch of ids at once, so that a store on disk can read or write
 from collections.abc import Container, Iterable, Mapping
 from typing import Literal, Protocol, get_args
 
+from stream_cp.errors import RunError
+
 # engine/join.py says what the first five hold. The rest belong to engine/matching and engine/comparisons.py.
 TableName = Literal["pending", "early", "settled", "immature", "held", "revisable", "known", "compared"]
 TABLE_NAMES: tuple[TableName, ...] = get_args(TableName)
@@ -36,8 +38,8 @@ class Table(Protocol):
     def trim(self, size: int) -> None:
         """Removes the oldest entries until at most `size` are left."""
 
-    def entries(self) -> Iterable[Change]:
-        """All entries, oldest first, for a snapshot."""
+    def entries(self) -> Iterable[tuple[str, bytes]]:
+        """All entries, oldest first, as they are at this call. The table may change while they are read."""
 
     def changes(self) -> Iterable[Change]:
         """What changed since the last call, for a delta. The first call only starts the journal."""
@@ -45,5 +47,30 @@ class Table(Protocol):
     def apply(self, changes: Iterable[Change]) -> None:
         """Restores what `entries` or `changes` gave, order included. This does not count as a change."""
 
+    def clear(self) -> None:
+        """Removes every entry. This does not count as a change."""
+
 
 Store = Mapping[TableName, Table]
+
+
+class StoreError(RunError):
+    """A table cannot be read or written, as when its disk is full."""
+
+
+class StoreDamaged(StoreError):
+    """A table's files are damaged or gone. A new store may well work."""
+
+
+class Storage(Protocol):
+    """Holds the stores of one operator and of its variants."""
+
+    @property
+    def failure(self) -> StoreError | None:
+        """The first error that a table has raised. After one, no table can be trusted."""
+
+    def store(self, variant: str | None) -> Store:
+        """Call it once for each variant. None stands for the whole job."""
+
+    def close(self) -> None:
+        """Frees what the tables hold. None of them is used afterwards."""

@@ -1,15 +1,16 @@
 """What the join promises a store, and what a store's tables promise in return."""
 
 from collections import Counter
+from types import SimpleNamespace
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from stream_cp.config.loading import load
-from stream_cp.engine import operator as operator_module
+from stream_cp.engine.operator import Operator
 from stream_cp.formats.records import Message
-from stream_cp.state.memory import MemoryTable, memory_store
+from stream_cp.state.memory import MemoryStorage, MemoryTable
 from stream_cp.state.store import TABLE_NAMES, Table
 from tests.engine.driver import messages
 from tests.golden.cases import CASES, stream
@@ -38,25 +39,25 @@ class StrictTable:
         self.__getattr__("put_many")(entries)
 
 
-def operator_on(store, settings, monkeypatch):
-    monkeypatch.setattr(operator_module, "memory_store", lambda: store)
-    return operator_module.Operator(load(None, settings), timed=True)
+def operator_on(store, settings):
+    storage = SimpleNamespace(store=lambda _: store, failure=None)
+    return Operator(load(None, settings), timed=True, storage=storage)
 
 
 @pytest.mark.parametrize("name", ["sets", "sets-audit", "intervals-function"])
-def test_the_join_keeps_to_the_interface(monkeypatch, name):
+def test_the_join_keeps_to_the_interface(name):
     def outputs(store):
-        operator = operator_on(store, CASES[name].all_settings, monkeypatch)
+        operator = operator_on(store, CASES[name].all_settings)
         records = messages(stream(CASES[name], 0))
         return [operator.process(records[at : at + 20]).outputs for at in range(0, len(records), 20)]
 
-    assert outputs({table: StrictTable() for table in TABLE_NAMES}) == outputs(memory_store())
+    assert outputs({table: StrictTable() for table in TABLE_NAMES}) == outputs(MemoryStorage().store(None))
 
 
-def test_the_calls_to_a_store_do_not_grow_with_the_batch(monkeypatch):
+def test_the_calls_to_a_store_do_not_grow_with_the_batch():
     def calls(size):
         store = {table: StrictTable() for table in TABLE_NAMES}
-        operator = operator_on(store, ["task=regression"], monkeypatch)
+        operator = operator_on(store, ["task=regression"])
         for field in (b"prediction", b"label"):
             results = operator.process(
                 [Message(b'{"id": %d, "%b": 1}' % (id, field), time=id) for id in range(size)]
