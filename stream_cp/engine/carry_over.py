@@ -21,6 +21,7 @@ from stream_cp.engine.join import rewrite_timed
 from stream_cp.engine.matching.revisions import Applied
 from stream_cp.engine.operator import Operator
 from stream_cp.engine.results import NOT_RECORDED
+from stream_cp.engine.steps import Steps
 from stream_cp.formats.decoding import joined, parts_of
 from stream_cp.formats.fields import UNREADABLE
 from stream_cp.formats.records import Slices
@@ -33,7 +34,7 @@ _EXCLUDED = "@excluded"
 Rewrite = Callable[[Any, Slices], tuple[Any, Slices]]
 
 
-def to_new_pools(operator: Operator, changed: Collection[str], old_group_paths: Sequence[str]) -> None:
+def to_new_pools(operator: Operator, changed: Collection[str], old_group_paths: Sequence[str]) -> Steps[None]:
     """After a reset of every pool. `changed` names the settings that changed with it."""
     machine, paths = operator.predictor.template, operator.config.events.groups
     # Those that still wait are not a fair sample for a cure of bias, and are not a new model's predictions.
@@ -51,13 +52,15 @@ def to_new_pools(operator: Operator, changed: Collection[str], old_group_paths: 
         may_join = group != ABSENT and _EXCLUDED not in known
         return machine.carried_over(region, group, may_join=may_join), known or None
 
-    _rewrite_pending(operator, rewrite)
-    _rewrite_revisable(operator, lambda _, applied: _out_of_pools(operator, applied, rewrite))
+    yield from _rewrite_pending(operator, rewrite)
+    yield from _rewrite_revisable(operator, lambda _, applied: _out_of_pools(operator, applied, rewrite))
     if "labels.mature_after" in changed:
-        operator.join.hold_all_until_mature()
+        yield from operator.join.hold_all_until_mature()
 
 
-def to_emptied_pools(operator: Operator, groups: Named, labels: Named, emptied: Collection[Key]) -> None:
+def to_emptied_pools(
+    operator: Operator, groups: Named, labels: Named, emptied: Collection[Key]
+) -> Steps[None]:
     """After a reset of some pools, which were those of `emptied`."""
     machine = operator.predictor.template
 
@@ -75,11 +78,11 @@ def to_emptied_pools(operator: Operator, groups: Named, labels: Named, emptied: 
         since = (*applied.reset_classes, *(labels or ())) if is_named else applied.reset_classes
         return replace(applied, places=places, reset_classes=since)
 
-    _rewrite_pending(operator, rewrite)
-    _rewrite_revisable(operator, without_emptied)
+    yield from _rewrite_pending(operator, rewrite)
+    yield from _rewrite_revisable(operator, without_emptied)
 
 
-def to_another_operator(operator: Operator, ids: Callable[[str], bool]) -> None:
+def to_another_operator(operator: Operator, ids: Callable[[str], bool]) -> Steps[None]:
     """Before these ids move to another partition. A model that learns is not the same one there."""
     machine, learns = operator.predictor.template, operator.learns
 
@@ -87,20 +90,22 @@ def to_another_operator(operator: Operator, ids: Callable[[str], bool]) -> None:
         region = machine.carried_over(region, region.group, may_join=joins_pool(region) and not learns)
         return region, {**(slices or {}), _EXCLUDED: "true"} if learns else slices
 
-    _rewrite_pending(operator, rewrite, ids)
-    _rewrite_revisable(operator, lambda id, each: _out_of_pools(operator, each, rewrite) if ids(id) else each)
+    yield from _rewrite_pending(operator, rewrite, ids)
+    yield from _rewrite_revisable(
+        operator, lambda id, each: _out_of_pools(operator, each, rewrite) if ids(id) else each
+    )
 
 
-def to_new_statistics(operator: Operator) -> None:
+def to_new_statistics(operator: Operator) -> Steps[None]:
     """Starts the statistics behind the findings again. A correction has nothing to take back from those."""
     operator.recorder = Recorder()
     operator.resets = [replace(reset, events=0) for reset in operator.resets]
-    _rewrite_revisable(operator, lambda _, applied: replace(applied, events_before=NOT_RECORDED))
+    yield from _rewrite_revisable(operator, lambda _, applied: replace(applied, events_before=NOT_RECORDED))
 
 
 def _rewrite_pending(
     operator: Operator, rewrite: Rewrite, ids: Callable[[str], bool] = lambda _: True
-) -> None:
+) -> Steps[None]:
     predictor = operator.predictor
 
     def of_pending(id: str, pending: Any, slices: Slices) -> tuple[Any, Slices]:
@@ -109,12 +114,14 @@ def _rewrite_pending(
         region, slices = rewrite(predictor.region_of(pending), slices)
         return predictor.with_region(pending, region), slices
 
-    operator.join.rewrite_pending(of_pending)
+    yield from operator.join.rewrite_pending(of_pending)
 
 
-def _rewrite_revisable(operator: Operator, rewrite: Callable[[str, Applied[Any]], Applied[Any]]) -> None:
+def _rewrite_revisable(
+    operator: Operator, rewrite: Callable[[str, Applied[Any]], Applied[Any]]
+) -> Steps[None]:
     unpack = msgspec.msgpack.Decoder(Applied[operator.kind.region_type]).decode  # type: ignore[name-defined]
-    rewrite_timed(operator.join.store["revisable"], unpack, rewrite)
+    yield from rewrite_timed(operator.join.store["revisable"], unpack, rewrite)
 
 
 def _out_of_pools(operator: Operator, applied: Applied[Any], rewrite: Rewrite) -> Applied[Any]:

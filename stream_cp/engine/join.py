@@ -24,6 +24,7 @@ import msgspec
 from stream_cp.config.durations import span
 from stream_cp.config.schema import Labels
 from stream_cp.engine.clock import Clock, jump_limit
+from stream_cp.engine.steps import Steps, in_batches
 from stream_cp.errors import UsageError
 from stream_cp.formats.records import Record, Slices, StoredLabel
 from stream_cp.state.store import Store, Table
@@ -38,7 +39,6 @@ _TIME = struct.Struct("<d")
 _pack_time, _unpack_time = _TIME.pack, _TIME.unpack_from
 # After the time, this byte, which msgpack never uses, marks a pair of a prediction and its event's slices.
 _WITH_SLICES = b"\xc1"
-_REWRITTEN_AT_ONCE = 1_000
 pack = msgspec.msgpack.Encoder().encode
 _unpack_label = msgspec.msgpack.Decoder(StoredLabel).decode
 
@@ -144,19 +144,20 @@ class Join:
             self.pending.put_many(entries)
             self._added = []
 
-    def rewrite_pending(self, rewrite: Callable[[str, Any, Slices], tuple[Any, Slices]]) -> None:
+    def rewrite_pending(self, rewrite: Callable[[str, Any, Slices], tuple[Any, Slices]]) -> Steps[None]:
         """Replaces each id's pending prediction and slices, between batches. No journal has this."""
-        ids = [id for id, _ in self.pending.entries()]
-        for start in range(0, len(ids), _REWRITTEN_AT_ONCE):
-            found = self._read_pending(ids[start : start + _REWRITTEN_AT_ONCE])
+        for batch in in_batches(take_all(self.pending)):
             self.pending.apply(
                 (id, _pack_pending(time, *rewrite(id, prediction, slices)))
-                for id, (time, prediction, slices) in found.items()
+                for id, (time, prediction, slices) in self._unpacked(batch).items()
             )
+            yield
 
-    def hold_all_until_mature(self) -> None:
+    def hold_all_until_mature(self) -> Steps[None]:
         """Puts the predictions that were made without `labels.mature_after` under it. No journal has this."""
-        self.immature.apply([(id, entry and entry[: _TIME.size]) for id, entry in self.pending.entries()])
+        for batch in in_batches(self.pending.entries()):
+            self.immature.apply((id, entry[: _TIME.size]) for id, entry in batch)
+            yield
 
     def awaits_label(self, id: str) -> bool:
         return self.is_pending(id) and id not in self.held
@@ -249,12 +250,15 @@ class Join:
         return table.oldest()
 
     def _read_pending(self, ids: Sequence[str]) -> dict[str, tuple[float, Any, Slices]]:
+        return self._unpacked(self.pending.get_many(ids).items())
+
+    def _unpacked(self, entries: Iterable[tuple[str, bytes]]) -> dict[str, tuple[float, Any, Slices]]:
         unpack, start = self._unpack_pending, _TIME.size
         return {
             id: (_unpack_time(entry)[0], *self._unpack_with_slices(entry[start + 1 :]))
             if entry[start] == _WITH_SLICES[0]
             else (_unpack_time(entry)[0], unpack(entry[start:]), None)
-            for id, entry in self.pending.get_many(ids).items()
+            for id, entry in entries
         }
 
 
@@ -268,11 +272,19 @@ def time_of(entry: bytes) -> float:
     return time
 
 
-def rewrite_timed(table: Table, unpack: Callable[[bytes], T], rewrite: Callable[[str, T], T]) -> None:
+def take_all(table: Table) -> Iterable[tuple[str, bytes]]:
+    """Empties the table, and gives the entries that it had. No journal has this."""
+    entries = table.entries()
+    table.clear()
+    return entries
+
+
+def rewrite_timed(table: Table, unpack: Callable[[bytes], T], rewrite: Callable[[str, T], T]) -> Steps[None]:
     """Replaces each value that `put_timed` stored. No journal has this."""
     size = _TIME.size
-    entries = [*table.entries()]
-    table.apply((id, each and each[:size] + pack(rewrite(id, unpack(each[size:])))) for id, each in entries)
+    for batch in in_batches(take_all(table)):
+        table.apply((id, each[:size] + pack(rewrite(id, unpack(each[size:])))) for id, each in batch)
+        yield
 
 
 def put_timed(table: Table, id: str, time: float, value: Any) -> None:

@@ -1,39 +1,50 @@
 """Moves what the join holds of each id from one partition's operator to another's. Pools stay."""
 
-from collections.abc import Callable, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from heapq import heappop, heappush, merge
 from operator import itemgetter
 
 from stream_cp.engine import carry_over
-from stream_cp.engine.join import get_label, take_label, time_of
+from stream_cp.engine.join import get_label, take_all, take_label, time_of
 from stream_cp.engine.matching.variants import VariantsMatcher
 from stream_cp.engine.operator import Operator
 from stream_cp.engine.results import Results
-from stream_cp.state.store import TABLE_NAMES, TableName
+from stream_cp.engine.steps import Steps, in_batches
+from stream_cp.state.store import TABLE_NAMES, Table, TableName
 
 # The tables whose values have no time. Their entries are interleaved by their place.
 _UNTIMED = ("settled", "compared")
 # How an entry is counted if another partition has one for the same id.
 _COUNTED_AS = {"pending": ("expired",), "early": ("labels", "duplicate"), "held": ("labels", "duplicate")}
+_SORTED_AT_ONCE = 10_000
 
 
-def redistribute(operators: Sequence[Operator], home: Callable[[str], int]) -> int:
+def redistribute(operators: Sequence[Operator], home: Callable[[str], int]) -> Steps[int]:
     """Gives each id to the operator whose index is its `home`. Returns how many predictions moved.
 
     No journal has the changes, so snapshots must be stored next.
     """
     variants = [None, *dict.fromkeys(name for operator in operators for name in operator.variants)]
-    return sum(_among([each.of_variant(name) for each in operators], home) for name in variants)
+    moved = 0
+    for name in variants:
+        moved += yield from _among([each.of_variant(name) for each in operators], home)
+    return moved
 
 
-def stranded_labels(operator: Operator) -> list[str]:
+def stranded_labels(operator: Operator) -> Steps[list[str]]:
     """The ids of the labels that wait for an event which is here, since the two were apart before a move.
 
     With variants, a label may have met one variant's event, and not another's.
     """
-    join, variants = operator.join, [each.join for each in operator.variants.values()]
-    return [id for id, _ in join.early.entries() if operator.matcher.has_had_event(id)] + [
-        id for id, _ in join.store["known"].entries() if any(each.awaits_label(id) for each in variants)
-    ]
+    join, variants, ids = operator.join, [each.join for each in operator.variants.values()], list[str]()
+    for batch in in_batches(join.early.entries()):
+        ids += (id for id, _ in batch if operator.matcher.has_had_event(id))
+        yield
+    for batch in in_batches(join.store["known"].entries()):
+        ids += (id for id, _ in batch if any(each.awaits_label(id) for each in variants))
+        yield
+    return ids
 
 
 def join_stranded(operator: Operator, ids: Sequence[str]) -> Results:
@@ -49,35 +60,57 @@ def join_stranded(operator: Operator, ids: Sequence[str]) -> Results:
     return operator.finish_batch()
 
 
-def _among(operators: Sequence[Operator], home: Callable[[str], int]) -> int:
+def _among(operators: Sequence[Operator], home: Callable[[str], int]) -> Steps[int]:
     for index, operator in enumerate(operators):
-        carry_over.to_another_operator(operator, lambda id, index=index: home(id) != index)  # type: ignore[misc]
-    moved = {name: _move_table(operators, name, home) for name in TABLE_NAMES}
+        yield from carry_over.to_another_operator(operator, lambda id, index=index: home(id) != index)  # type: ignore[misc]
+    moved = {}
+    for name in TABLE_NAMES:
+        moved[name] = yield from _move_table(operators, name, home)
     if moved["pending"]:  # an operator's statistics would show the predictions that left as never labelled
         for operator in operators:
-            carry_over.to_new_statistics(operator)
+            yield from carry_over.to_new_statistics(operator)
     return moved["pending"]
 
 
-def _move_table(operators: Sequence[Operator], name: TableName, home: Callable[[str], int]) -> int:
-    arrivals: list[list[tuple[float, str, bytes]]] = [[] for _ in operators]
-    moved = 0
-    for index, operator in enumerate(operators):
-        table = operator.join.store[name]
-        for place, (id, entry) in enumerate(table.entries()):
-            assert entry is not None
-            arrivals[to := home(id)].append(
-                (place / len(table) if name in _UNTIMED else time_of(entry), id, entry)
-            )
-            moved += to != index
+def _move_table(operators: Sequence[Operator], name: TableName, home: Callable[[str], int]) -> Steps[int]:
+    """Merges the tables by time, and deals the entries out. Of an id's entries, the first stays."""
+    tables, moved = [operator.join.store[name] for operator in operators], 0
+    for index, table in enumerate(tables):
+        for entries in in_batches(table.entries()):
+            moved += sum(home(id) != index for id, _ in entries)
+            yield
     if not moved:
         return 0
-    for operator, entries in zip(operators, arrivals, strict=True):
-        table, earliest = operator.join.store[name], dict[str, bytes]()
-        for _, id, entry in sorted(entries, key=itemgetter(0)):
-            earliest.setdefault(id, entry)
-        table.apply([(id, None) for id, _ in table.entries()])
-        table.apply(earliest.items())
-        if name in _COUNTED_AS:
-            operator.totals.tally.add(_COUNTED_AS[name], len(entries) - len(earliest))
+    sources = [_by_time(take_all(table), size, name) for table in tables if (size := len(table))]
+    for batch in in_batches(merge(*sources, key=itemgetter(0))):
+        arrivals = defaultdict[int, list[tuple[str, bytes]]](list)
+        for _, _, id, entry in batch:
+            arrivals[home(id)].append((id, entry))
+        for index, entries in arrivals.items():
+            repeats = _add_new(tables[index], entries)
+            if name in _COUNTED_AS:
+                operators[index].totals.tally.add(_COUNTED_AS[name], repeats)
+        yield
     return moved
+
+
+def _by_time(
+    entries: Iterable[tuple[str, bytes]], size: int, name: TableName
+) -> Iterator[tuple[float, int, str, bytes]]:
+    """Each entry after its time and its place. A table is nearly in order, so a window of it is sorted."""
+    window: list[tuple[float, int, str, bytes]] = []
+    for place, (id, entry) in enumerate(entries):
+        heappush(window, (place / size if name in _UNTIMED else time_of(entry), place, id, entry))
+        if len(window) > _SORTED_AT_ONCE:
+            yield heappop(window)
+    yield from sorted(window)
+
+
+def _add_new(table: Table, entries: Sequence[tuple[str, bytes]]) -> int:
+    """Adds the entries whose ids the table lacks, and gives the number of the others."""
+    present, new = table.get_many(id for id, _ in entries), dict[str, bytes]()
+    for id, entry in entries:
+        if id not in present:
+            new.setdefault(id, entry)
+    table.apply(new.items())
+    return len(entries) - len(new)

@@ -13,6 +13,7 @@ from stream_cp.diagnostics.rows import GROUP
 from stream_cp.engine import carry_over, compatibility
 from stream_cp.engine.compatibility import Change
 from stream_cp.engine.operator import Operator
+from stream_cp.engine.steps import Steps, finish
 from stream_cp.state.frames import StateError
 from stream_cp.state.saves import AppliedReset
 
@@ -57,6 +58,11 @@ def check(operator: Operator) -> list[Change]:
 
 def apply(operator: Operator) -> list[Emptied]:
     """Call it after a restore, and before any record."""
+    return finish(apply_in_steps(operator))
+
+
+def apply_in_steps(operator: Operator) -> Steps[list[Emptied]]:
+    """As `apply`. It rewrites every waiting prediction, which on disk can take minutes."""
     changed, stored, done = {change.name for change in check(operator)}, operator.stored_under, []
     old_group_paths = [*filter(None, (stored or {}).get("events.group", "").split(", "))]
     for reset in due(operator):
@@ -64,11 +70,11 @@ def apply(operator: Operator) -> list[Emptied]:
         for own in (selected := _selected(operator, reset)):
             emptied = own.predictor.empty_pools(reset.group_names, reset.class_names)
             if reset.names_pools:
-                _after_some(own, reset, emptied)
+                yield from _after_some(own, reset, emptied)
             elif reset.of_every_pool:
-                _after_all(own, changed, old_group_paths)
+                yield from _after_all(own, changed, old_group_paths)
             else:
-                _after_all(own, (), ())
+                yield from _after_all(own, (), ())
             own.resets.append(_record(own, reset, sum(emptied.values())))
             sizes += emptied.values()
         if operator not in selected:
@@ -88,13 +94,13 @@ def _selected(operator: Operator, reset: Reset) -> list[Operator]:
     return [own for name, own in operator.variants.items() if names is None or name in names]
 
 
-def _after_some(operator: Operator, reset: Reset, emptied: Collection[Key]) -> None:
+def _after_some(operator: Operator, reset: Reset, emptied: Collection[Key]) -> Steps[None]:
     if emptied:
-        carry_over.to_emptied_pools(operator, reset.group_names, reset.class_names, emptied)
+        yield from carry_over.to_emptied_pools(operator, reset.group_names, reset.class_names, emptied)
 
 
-def _after_all(operator: Operator, changed: Collection[str], old_group_paths: Sequence[str]) -> None:
-    carry_over.to_new_pools(operator, changed, old_group_paths)
+def _after_all(operator: Operator, changed: Collection[str], old_group_paths: Sequence[str]) -> Steps[None]:
+    yield from carry_over.to_new_pools(operator, changed, old_group_paths)
     history, tally = operator.recorder.history(), operator.totals.tally
     if "events.group" in changed:  # only so many names are counted, and the old ones would keep their places
         history.by_name.pop(GROUP, None)

@@ -41,11 +41,24 @@ class Changelog:
         # The most bytes of key and value that the topic takes in one record.
         self.max_record_bytes = MAX_MESSAGE_BYTES
         self._new_operator = new_operator
-        self.reset()
+        # The remaining pieces of a snapshot that is being written.
+        self._snapshot: Iterator[Outgoing] | None = None
+        self._begin_anew()
 
     def reset(self) -> None:
         """Drops the state in memory, so that the next restore reads the log from its start."""
+        self.close()
+        self._begin_anew()
+
+    def close(self) -> None:
+        self._snapshot = None
+        self._drop_loader()
+        self.operator.storage.close()
+
+    def _begin_anew(self) -> None:
         self.operator = self._new_operator()
+        # Whether the operator has had a change that is not yet part of a numbered state.
+        self._is_changed = False
         # What the task stores beside the operator's state: chiefly its input offsets.
         self.bookmark: Any = None
         # The state in memory, and the last one that the log is known to hold.
@@ -62,8 +75,6 @@ class Changelog:
         self._save_bytes = 0
         self._uncommitted_bytes = 0
         self._loader: persistence.Loader | None = None
-        # While a snapshot is written: its remaining pieces, and the offset of its first.
-        self._snapshot: Iterator[Outgoing] | None = None
         self._snapshot_start: int | None = None
         # One piece is taken ahead, to know whether a transaction is the snapshot's last.
         self._lookahead: list[Outgoing] = []
@@ -73,23 +84,30 @@ class Changelog:
         kind, number, piece = _parse_key(record.key)
         value = record.value or b""
         if piece == 0:
+            self._drop_loader()
             self._loader, self._save_bytes = self._loader_for(kind, number), 0
         self._count(len(value))
         if loader := self._loader:
             loader.feed(value)
             if loader.done:
+                if loader.operator is not self.operator:
+                    self.operator.storage.close()
                 self.operator, self.bookmark, self._loader = loader.operator, loader.bookmark, None
                 self.state_number = self.committed_number = number
                 if kind == "snapshot":
                     self._measure_snapshot()
 
+    def mark_changed(self) -> None:
+        """Call it before a change that no delta will have. A snapshot of the new state must follow."""
+        self._is_changed = True
+
     def start_writing(self) -> None:
-        self._loader = None  # of a snapshot that its writer never finished
+        self._drop_loader()  # of a snapshot that its writer never finished
         persistence.start_journals(self.operator)
 
     def stop_writing(self) -> None:
         """Another worker may write next. State that the log may not hold is dropped: there is no rollback."""
-        if self.state_number != self.committed_number:
+        if self._is_changed or self.state_number != self.committed_number:
             self.reset()
         self._snapshot, self._lookahead = None, []
 
@@ -124,7 +142,7 @@ class Changelog:
         """
         self.state_number, self.bookmark = self.state_number + of_new_state, bookmark
         self._snapshot = self._records("snapshot", persistence.snapshot(self.operator, bookmark))
-        self._snapshot_start, self._save_bytes = None, 0
+        self._snapshot_start, self._save_bytes, self._is_changed = None, 0, False
 
     def write_snapshot(self) -> list[Outgoing]:
         """The snapshot's records for the next transaction."""
@@ -133,12 +151,17 @@ class Changelog:
         self._lookahead = pieces[PIECES_PER_TRANSACTION:]
         return self._hand_out(pieces[:PIECES_PER_TRANSACTION])
 
-    def write_whole(self, bookmark: Any) -> list[Outgoing]:
+    def write_whole(self, bookmark: Any) -> Iterator[Outgoing]:
         """A snapshot of a new state, after which this object is spent. Its last record has only one byte."""
         self.state_number += 1
-        *records, last = self._records("snapshot", persistence.snapshot(self.operator, bookmark))
-        value, key = last.value or b"", f"snapshot {self.state_number} {len(records) + 1}".encode()
-        return [*records, Outgoing(last.to, last.key, value[:-1]), Outgoing(last.to, key, value[-1:])]
+        records = self._records("snapshot", persistence.snapshot(self.operator, bookmark))
+        last, pieces = next(records), 1
+        for record in records:
+            yield last
+            last, pieces = record, pieces + 1
+        value = last.value or b""
+        yield Outgoing(last.to, last.key, value[:-1])
+        yield Outgoing(last.to, f"snapshot {self.state_number} {pieces}".encode(), value[-1:])
 
     @property
     def number_after_commit(self) -> int:
@@ -165,6 +188,11 @@ class Changelog:
         if number != self.state_number + 1:
             raise StateError(f"has a gap: state {number} follows state {self.state_number}")
         return persistence.Loader(self.operator)
+
+    def _drop_loader(self) -> None:
+        if self._loader and self._loader.operator is not self.operator:
+            self._loader.operator.storage.close()
+        self._loader = None
 
     def _measure_snapshot(self) -> None:
         self._snapshot_bytes, self._snapshot_waiting = self._save_bytes, self._waiting()

@@ -9,12 +9,12 @@ A new job takes the same steps with nothing to move, since only its restored sta
 
 import logging
 import time
-from collections import deque
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import partial
 
 from stream_cp.engine.moving import redistribute
 from stream_cp.kafka.bookmarks import COPYING, state_number
+from stream_cp.kafka.budget import WORK_SECONDS
 from stream_cp.kafka.clients.interface import Admin, Member, Reader
 from stream_cp.kafka.committer import Committer
 from stream_cp.kafka.health import Health
@@ -58,6 +58,9 @@ class Waiting:
         self._asked_at = time.monotonic()
         return not self._is_due()
 
+    def close(self) -> None:
+        """It holds nothing."""
+
 
 class Redistribution:
     """The move, one poll or one transaction at a time. `tasks` are all of the job's, and none is served."""
@@ -65,8 +68,8 @@ class Redistribution:
     def __init__(self, reader: Reader, admin: Admin, member: Member, tasks: Sequence[PartitionTask]) -> None:
         self._admin, self._member, self._tasks = admin, member, tasks
         self._restore = Restore(reader, admin, tasks)
-        # The transactions that are still to be made. None until the tasks are restored.
-        self._parts: deque[TransactionPart] | None = None
+        # The transactions that are still to be made, with None for each step of the work before them.
+        self._parts: Iterator[TransactionPart | None] | None = None
         # Lines for the log, once all is committed.
         self._news: list[str] = []
 
@@ -75,35 +78,47 @@ class Redistribution:
         if self._restore.tasks:
             for task in self._restore.step(health):
                 del self._restore.tasks[task.changelog.partition]
-        elif self._parts is None:
-            self._parts = self._move()
-        elif self._parts:
-            committer.commit([self._parts.popleft()], membership)
-        else:
-            for line in self._news:
-                log.info("%s", line)
-            return True
-        return False
+            return False
+        self._parts, deadline = self._parts or self._plan(), time.monotonic() + WORK_SECONDS
+        for part in self._parts:
+            if part:
+                committer.commit([part], membership)
+            if part or time.monotonic() > deadline:
+                return False
+        for line in self._news:
+            log.info("%s", line)
+        return True
 
-    def _move(self) -> deque[TransactionPart]:
+    def close(self) -> None:
+        self._parts = None
+        for task in self._tasks:
+            task.changelog.close()
+
+    def _plan(self) -> Iterator[TransactionPart | None]:
+        """All requests are made here. An outage that ended the iterator would look like a finished move."""
         topics = self._tasks[0].topics
         sources = [at for at in topics.partitions(topics.names.sources) if at.partition < len(self._tasks)]
         in_group = {partition: self._member.committed(partition) for partition in sources}
         reached = self._reached(in_group)
         done = {partition: Committed(offset, COPYING) for partition, offset in reached.items()}
         if all(task.bookmark is None or task.bookmark.repartition for task in self._tasks):
-            return deque([TransactionPart([], done)])
-        # Resets come first, so that all tasks are under the same settings.
-        self._news = [line for task in self._tasks for line in task.apply_resets()]
-        operators = [task.operator for task in self._tasks]
-        moved = redistribute(operators, lambda id: hash_of(id) % len(operators))
-        self._news.append(f"{moved} waiting predictions have moved to the partitions of their ids")
-        snapshots = [task.snapshot_after_move() for task in self._tasks]
+            return iter([TransactionPart([], done)])
         # The broker fences a transaction through its offsets, so each repeats those that the group has.
-        unchanged = {at: in_group[at] or Committed(offset) for at, offset in reached.items()}
-        early = _in_transactions([record for snapshot in snapshots for record in snapshot[:-1]])
-        last = TransactionPart([snapshot[-1] for snapshot in snapshots], done)
-        return deque([*(TransactionPart(records, unchanged) for records in early), last])
+        return self._move({at: in_group[at] or Committed(offset) for at, offset in reached.items()}, done)
+
+    def _move(
+        self, unchanged: dict[Partition, Committed], done: dict[Partition, Committed]
+    ) -> Iterator[TransactionPart | None]:
+        for task in self._tasks:  # resets come first, so that all tasks are under the same settings
+            self._news += yield from task.apply_resets()
+        operators = [task.operator for task in self._tasks]
+        moved = yield from redistribute(operators, lambda id: hash_of(id) % len(operators))
+        self._news.append(f"{moved} waiting predictions have moved to the partitions of their ids")
+        last: list[Outgoing] = []
+        early = (record for task in self._tasks for record in _all_but_last(task.snapshot_after_move(), last))
+        for records in _in_transactions(early):
+            yield TransactionPart(records, unchanged)
+        yield TransactionPart(last, done)
 
     def _reached(self, in_group: Mapping[Partition, Committed | None]) -> dict[Partition, int]:
         """Where the copying of each source partition begins."""
@@ -114,13 +129,21 @@ class Redistribution:
         return reached
 
 
-def _in_transactions(records: Sequence[Outgoing]) -> list[list[Outgoing]]:
-    transactions: list[list[Outgoing]] = []
-    size = BYTES_PER_TRANSACTION
+def _all_but_last(records: Iterator[Outgoing], last: list[Outgoing]) -> Iterator[Outgoing]:
+    """The last record is added to `last` instead."""
+    held = next(records)
     for record in records:
-        if size >= BYTES_PER_TRANSACTION:
-            transactions.append([])
-            size = 0
-        transactions[-1].append(record)
-        size += len(record.value or b"")
-    return transactions
+        yield held
+        held = record
+    last.append(held)
+
+
+def _in_transactions(records: Iterable[Outgoing]) -> Iterator[list[Outgoing]]:
+    transaction, size = [], 0
+    for record in records:
+        transaction.append(record)
+        if (size := size + len(record.value or b"")) >= BYTES_PER_TRANSACTION:
+            yield transaction
+            transaction, size = [], 0
+    if transaction:
+        yield transaction

@@ -8,18 +8,19 @@ import logging
 from stream_cp.conformal.storage import Saved
 from stream_cp.engine import resets
 from stream_cp.engine.operator import Operator
+from stream_cp.engine.steps import Steps
 from stream_cp.kafka.thresholds import Thresholds
 
 log = logging.getLogger(__name__)
 
 
-def reset(operator: Operator, partition: int, thresholds: Thresholds) -> list[str]:
+def reset(operator: Operator, partition: int, thresholds: Thresholds) -> Steps[list[str]]:
     """The thresholds of emptied pools are withdrawn at once, since no later owner would know of them."""
     before = thresholds.keys(operator) if resets.due(operator) else []
-    news = [f"partition {partition}: {emptied}" for emptied in resets.apply(operator)]
+    done = yield from resets.apply_in_steps(operator)
     if before:
         thresholds.withdraw({*before} - {*thresholds.keys(operator)})
-    return news
+    return [f"partition {partition}: {emptied}" for emptied in done]
 
 
 def warm_start(operator: Operator, partition: int, saved: Saved | None) -> list[str]:

@@ -1,6 +1,7 @@
 """The poll, process and commit loop, from joining the consumer group until its clients are replaced."""
 
 import time
+from collections.abc import Container
 from contextlib import ExitStack, closing
 from dataclasses import dataclass, field
 from itertools import count
@@ -11,7 +12,7 @@ from stream_cp.conformal.storage import Saved
 from stream_cp.engine.stats import Stats
 from stream_cp.formats.decoding import Decoder
 from stream_cp.kafka import redistribution, topics
-from stream_cp.kafka.budget import fill_transaction
+from stream_cp.kafka.budget import WORK_SECONDS, fill_transaction
 from stream_cp.kafka.chore import LASTING_SECONDS
 from stream_cp.kafka.clients.interface import Client
 from stream_cp.kafka.committer import Committer
@@ -50,6 +51,11 @@ class WorkerState:
     has_connected: bool = False
     # Those of the tasks that are served. Another thread reads this list, so it is replaced and never changed.
     thresholds: list[Threshold] = field(default_factory=list)
+
+    def keep_tasks(self, numbers: Container[int]) -> None:
+        """Closes all the others."""
+        for number in [each for each in self.tasks if each not in numbers]:
+            self.tasks.pop(number).changelog.close()
 
 
 class Session:
@@ -157,9 +163,10 @@ class Session:
         if assigned[0] != assigned[-1]:
             raise Interrupted("the group gave out events and labels differently")
         if redistribution.is_due(self._admin, self._member, self._topics):
-            state.tasks = {}
+            state.keep_tasks(())
             self._move, self._membership = self._new_move(leads=0 in assigned[0]), membership
             return
+        state.keep_tasks(assigned[0])
         state.tasks = {n: state.tasks.get(n) or self._new_task(n) for n in sorted(assigned[0])}
         for task in state.tasks.values():
             task.topics = self._topics
@@ -185,6 +192,8 @@ class Session:
     def _continue_restore(self, restore: Restore) -> None:
         for task in restore.step(self._health):
             wanted = task.wanted_offsets({at: self._member.committed(at) for at in task.partitions})
+            if not task.prepare(WORK_SECONDS):
+                break
             offsets, ends = self._seek(wanted)
             task.start(offsets, self._state.warm_start)
             self._set_ends(ends)
@@ -210,6 +219,8 @@ class Session:
 
     def _stop_serving(self) -> None:
         self.committer.abandon()
+        if self._move:
+            self._move.close()
         self._membership = self._restore = self._repartition_task = self._move = None
         self._state.thresholds = []
         for task in self._state.tasks.values():

@@ -7,7 +7,7 @@ from math import inf
 
 from stream_cp.config.schema import Config
 from stream_cp.conformal.storage import Saved
-from stream_cp.engine import moving, resets
+from stream_cp.engine import moving, resets, steps
 from stream_cp.engine.operator import Operator
 from stream_cp.engine.results import Results
 from stream_cp.engine.totals import Sums
@@ -57,6 +57,8 @@ class PartitionTask:
         self._news: list[str] = []
         # The labels that `kafka.redistribution` has brought together with their events, by id.
         self._stranded: list[str] = []
+        # The steps between a restore and `start`.
+        self._preparation: Iterator[None] | None = None
         self._log = RateLimitedLog(seconds=60)
         self._config, self._metrics, self._messages = config, metrics, messages
 
@@ -82,7 +84,7 @@ class PartitionTask:
         """That of the state in memory. None if the task has never stored any."""
         return bookmarks.checked(self.changelog.bookmark, self.topics)
 
-    def apply_resets(self) -> list[str]:
+    def apply_resets(self) -> steps.Steps[list[str]]:
         """Gives lines for the log. Raises `RunError` for a change of settings that no new reset allows."""
         try:
             resets.check(self.operator)
@@ -92,19 +94,26 @@ class PartitionTask:
         self.thresholds = Thresholds(
             self.number, self.topics.partition(topic, self.number) if topic else None
         )
-        return refilling.reset(self.operator, self.number, self.thresholds)
+        if resets.due(self.operator):
+            self.changelog.mark_changed()
+        return (yield from refilling.reset(self.operator, self.number, self.thresholds))
 
-    def snapshot_after_move(self) -> list[Outgoing]:
+    def snapshot_after_move(self) -> Iterator[Outgoing]:
         """The records that store a task which is not served, once `kafka.redistribution` has changed it."""
         self.changelog.max_record_bytes = self.topics.max_record_bytes[self.topics.names.changelog]
-        withdrawn = []
         while self.thresholds.has_work:
-            withdrawn += self.thresholds.take_records()
-        return withdrawn + self.changelog.write_whole(self._new_bookmark())
+            yield from self.thresholds.take_records()
+        yield from self.changelog.write_whole(self._new_bookmark())
+
+    def prepare(self, seconds: float) -> bool:
+        """Spends about so long on what must precede `start`, such as new resets. True once that is done."""
+        self._preparation = self._preparation or self._prepare()
+        return steps.advance(self._preparation, seconds)
 
     def start(self, offsets: dict[Partition, int], warm_start: Saved | None) -> None:
-        """Begins to serve from `offsets`. Applies new resets, then fills empty pools from `warm_start`."""
-        self._news = self.apply_resets() + refilling.warm_start(self.operator, self.number, warm_start)
+        """Begins to serve from `offsets`. It finishes `prepare`, and fills empty pools from `warm_start`."""
+        self.prepare(inf)
+        self._news += refilling.warm_start(self.operator, self.number, warm_start)
         # The stored offsets differ if lost records were skipped. The first transaction replaces them.
         stored = self._stored_offsets()
         self.inbox, self.saved = Inbox(offsets), {at: stored.get(at.topic, to) for at, to in offsets.items()}
@@ -113,13 +122,12 @@ class PartitionTask:
             self.changelog.begin_snapshot(self._new_bookmark(), of_new_state=True)
         if self.topics.names.repartitioned:
             self.operator.join.complete_to = -inf
-            self._stranded = moving.stranded_labels(self.operator)
         self.changelog.start_writing()
         # Part of the restore, so that a partition is never served without its findings.
         self.verdict.update()
 
     def stop(self) -> None:
-        self.inbox = None
+        self.inbox = self._preparation = None
         self.changelog.stop_writing()
 
     def has_work(self) -> bool:
@@ -157,6 +165,13 @@ class PartitionTask:
             )
         return self._process(self.inbox, share, deadline)
 
+    def _prepare(self) -> Iterator[None]:
+        self._news = yield from self.apply_resets()
+        # Stranded labels are joined before any copied record is taken, so there are none after that.
+        names, stored, self._stranded = self.topics.names, self._stored_offsets(), []
+        if names.repartitioned and not any(map(stored.get, names.repartitioned)):
+            self._stranded = yield from moving.stranded_labels(self.operator)
+
     def _process(self, inbox: Inbox, share: float, deadline: float) -> TransactionPart | None:
         had_stranded = bool(self._stranded)
         operator, totals = self.operator, self.operator.all_totals()
@@ -177,7 +192,7 @@ class PartitionTask:
             raise
         if inbox.offsets() == self.saved and not had_stranded:
             return None
-        self.saved = inbox.offsets()
+        self.saved = self.saved if had_stranded else inbox.offsets()
         delta = self.changelog.write_delta(self._new_bookmark())
         totals = operator.all_totals()
         observations.expected_misses = totals.expected_misses - expected_before

@@ -1,4 +1,4 @@
-"""One RocksDB database in a folder of its own. No other module calls rocksdict.
+"""One RocksDB database. No other module calls rocksdict, whose stubs are wrong in places.
 
 It has no write-ahead log, and is never opened again after its process has ended. What outlives a process is
 a checkpoint: a consistent copy that shares the database's immutable files through hard links.
@@ -49,7 +49,7 @@ class Database:
         self._on_close = ExitStack()
         self._on_close.callback(folders.remove, folder)
         self._unlogged = rocksdict.WriteOptions()
-        self._unlogged.disable_wal = True
+        self._unlogged.disable_wal = True  # type: ignore[assignment, method-assign]
 
     def open(self) -> _Families:
         if self._families is None:
@@ -92,7 +92,7 @@ class Database:
     def scan(self, start: bytes, count: int) -> Iterator[tuple[bytes, bytes]]:
         """So many entries from that key on, as they are at this call. There must be that many."""
         options = rocksdict.ReadOptions()
-        options.fill_cache(False)
+        options.fill_cache(False)  # type: ignore[call-arg]
         return self._scan(self.open().entries.iter(options), start, count)
 
     def checkpoint(self, folder: Path) -> None:

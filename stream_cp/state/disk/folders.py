@@ -98,9 +98,8 @@ def error_in(directory: Path, cause: object) -> StoreError:
     """`cause` is an error of RocksDB, which has only a text, or of the system."""
     text = " ".join(str(cause).split())
     if full := next((words for words in _FULL if words in text), None):
-        return StoreError(
-            f"state.directory {directory} is full ({full}). No stored state is lost: make room, and start again"
-        )
+        remedy = "No stored state is lost: make room, and start again"
+        return StoreError(f"state.directory {directory} is full ({full}). {remedy}")
     if any(words in text for words in _DAMAGED):
         return StoreDamaged(f"a file in state.directory {directory} is damaged or gone ({text})")
     if os.strerror(errno.EMFILE) in text:
