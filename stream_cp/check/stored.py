@@ -19,9 +19,8 @@ from stream_cp.kafka.clients import choose
 from stream_cp.kafka.clients.interface import Reader
 from stream_cp.kafka.errors import Interrupted, Unreachable
 from stream_cp.kafka.records import Partition
-from stream_cp.kafka.restoring import STALL_SECONDS, UnusableState
+from stream_cp.kafka.restoring import STALL_SECONDS, read_in_order
 from stream_cp.kafka.topics import TopicNames
-from stream_cp.state.frames import StateError
 from stream_cp.state.saves import Checkpoint
 
 
@@ -84,9 +83,7 @@ def _read(changelog: Changelog, reader: Reader, first: int, end: int) -> None:
     while reader.position(partition) < end:
         if time.monotonic() > give_up_at:
             raise Interrupted(f"no record has come for {STALL_SECONDS} s")
-        for record in reader.poll(0.2).get(partition, ()):
-            try:
-                changelog.read(record)
-            except StateError as error:
-                raise UnusableState(partition, record.offset, error) from None
+        if records := reader.poll(0.2).get(partition):
+            if not read_in_order(changelog, records):
+                reader.assign({partition: changelog.position})
             give_up_at = time.monotonic() + STALL_SECONDS

@@ -17,12 +17,13 @@ from stream_cp.state.saves import Checkpoint, Entries, Section
 from stream_cp.state.store import Change, TableName
 
 
-def snapshot(operator: Operator, bookmark: Any) -> Iterator[bytes]:
-    """All of the state, in pieces. The operator must process nothing until the last piece is taken.
+def snapshot(operator: Operator, bookmark: Any, *, interleaved: bool = False) -> Iterator[bytes]:
+    """All of the state, in pieces. Unless `interleaved`, the operator must wait until the last is taken.
 
     `bookmark` is the host's position in its input, which is stored with the state.
     """
-    return saves.write(*(_whole(each, _made_under(operator), bookmark) for each in _with_variants(operator)))
+    write = saves.write_interleaved if interleaved else saves.write
+    return write(*(_whole(each, _made_under(operator), bookmark) for each in _with_variants(operator)))
 
 
 def start_journals(operator: Operator) -> None:

@@ -4,10 +4,15 @@ States are numbered from 0, the empty one. A delta leads from one state to the n
 whole state. Both are cut into records with the key "delta|snapshot <state number> <piece number>". A delta is
 written in one transaction. A snapshot may span several, and counts only once its last piece has been read.
 When a snapshot is complete, the records before it can be deleted.
+
+A large snapshot is interleaved: the task goes on serving, so later deltas lie between its pieces. A restore
+that needs such a snapshot first reads its pieces alone, and then goes back for the deltas.
 """
 
 from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, field
 from itertools import islice
+from math import ceil
 from typing import Any
 
 from stream_cp.engine import persistence
@@ -21,6 +26,9 @@ PIECES_PER_TRANSACTION = 8
 # The slack keeps a small state from being rewritten again and again, and takes a fraction of a second to
 # restore.
 GROWTH, SLACK_BYTES = 2, 2**23
+# The snapshot of a log that is longer than this is interleaved. A smaller one takes under half a second, and
+# stays in the format that every release reads.
+INTERLEAVE_ABOVE_BYTES = 2**24
 # When the join's backlog drains, a snapshot is due only if it costs at most this many bytes per record gone.
 REWRITE_BYTES_PER_RECORD = 1_000
 _KEY_BYTES = 50
@@ -29,11 +37,40 @@ _KEY_BYTES = 50
 _LARGE_ENTRIES: tuple[TableName, ...] = ("pending", "early", "held", "revisable", "known")
 
 
-class Changelog:
-    """An operator, and how its state in memory relates to what the changelog partition holds.
+@dataclass
+class _Reading:
+    """A delta or a snapshot of which some pieces have been read."""
 
-    To restore, pass each record to `read`. Then call `start_writing`, and for each transaction `write_delta`
-    or `write_snapshot`, followed by `on_commit`.
+    loader: persistence.Loader
+    number: int
+    size: int = 0
+    # The offset of the first delta between a snapshot's pieces.
+    first_delta: int | None = None
+
+
+@dataclass
+class _Writing:
+    """A snapshot of which some pieces are still to be committed."""
+
+    pieces: Iterator[Outgoing]
+    is_interleaved: bool
+    # The bytes of the log, and the records that waited in the join, when it began.
+    log_bytes: int
+    waiting: int
+    # The offset of its first piece, and the bytes of those that are committed.
+    start: int | None = None
+    size: int = 0
+    # One piece is taken ahead, to know whether a transaction is the snapshot's last.
+    lookahead: list[Outgoing] = field(default_factory=list)
+    # Whether the task's last transaction was one of this snapshot.
+    had_turn: bool = False
+
+
+class Changelog:
+    """An operator, and how its state relates to what the changelog partition holds.
+
+    To restore, pass the records from `position` on to `read`. Then call `start_writing`, and for each
+    transaction `write_delta` or `write_snapshot`, followed by `on_commit`.
     """
 
     def __init__(self, partition: Partition, new_operator: Callable[[], Operator]) -> None:
@@ -41,79 +78,87 @@ class Changelog:
         # The most bytes of key and value that the topic takes in one record.
         self.max_record_bytes = MAX_MESSAGE_BYTES
         self._new_operator = new_operator
-        # The remaining pieces of a snapshot that is being written.
-        self._snapshot: Iterator[Outgoing] | None = None
-        self._begin_anew()
+        self._reading: _Reading | None = None
+        self._writing: _Writing | None = None
+        self._begin_with(new_operator())
 
-    def reset(self) -> None:
-        """Drops the state in memory, so that the next restore reads the log from its start."""
-        self.close()
-        self._begin_anew()
-
-    def close(self) -> None:
-        self._snapshot = None
-        self._drop_loader()
-        self.operator.storage.close()
-
-    def _begin_anew(self) -> None:
-        self.operator = self._new_operator()
-        # Whether the operator has had a change that is not yet part of a numbered state.
-        self._is_changed = False
+    def _begin_with(self, operator: Operator) -> None:
+        self.operator = operator
         # What the task stores beside the operator's state: chiefly its input offsets.
         self.bookmark: Any = None
-        # The state in memory, and the last one that the log is known to hold.
+        # The operator's state, and the last one that the log is known to hold.
         self.state_number = self.committed_number = 0
-        # The offset of the first record that the state in memory does not include.
+        # Whether the operator has had a change that is not yet part of a numbered state.
+        self._is_changed = False
+        # The offset of the first record that the operator's state does not include.
         self.position = 0
         # The offset of a snapshot that has just been completed. Housekeeping deletes what is before it.
         self.trim_before: int | None = None
-        # The bytes that a restore would read, and those of the last snapshot known to be complete.
-        self._log_bytes = self._snapshot_bytes = 0
-        # The records that waited in the join at that snapshot.
-        self._snapshot_waiting = 0
-        # The bytes so far of the delta or snapshot that is being read or written.
-        self._save_bytes = 0
-        self._uncommitted_bytes = 0
-        self._loader: persistence.Loader | None = None
-        self._snapshot_start: int | None = None
-        # One piece is taken ahead, to know whether a transaction is the snapshot's last.
-        self._lookahead: list[Outgoing] = []
+        # The bytes that the log holds, and the offset up to which a restore has counted them.
+        self._log_bytes = self._counted_to = 0
+        # The bytes of the last snapshot known to be complete, and the records that waited in the join then.
+        self._snapshot_bytes = self._snapshot_waiting = 0
+        self._uncommitted: list[Outgoing] = []
+
+    def reset(self) -> None:
+        """Drops the state, so that the next restore reads the log from its start."""
+        self.close()
+        self._begin_with(self._new_operator())
+
+    def close(self) -> None:
+        self._writing = None
+        self._stop_reading()
+        self.operator.storage.close()
 
     def read(self, record: Received) -> None:
-        """Applies the log's next record. Raises `StateError` if it is damaged or out of sequence."""
-        kind, number, piece = _parse_key(record.key)
-        value = record.value or b""
+        """Applies the log's next record. Raises `StateError` if it is damaged or out of sequence.
+
+        `position` then says which record to pass next. It goes back at the end of an interleaved snapshot.
+        """
+        (kind, number, piece), value = _parse_key(record.key), record.value or b""
+        self.position = record.offset + 1
+        if self.position > self._counted_to:
+            self._log_bytes, self._counted_to = self._log_bytes + len(value), self.position
+        reading = self._reading
+        if reading and self._is_snapshot(reading) and kind == "delta" and number > reading.number:
+            reading.first_delta = reading.first_delta or record.offset
+            return
         if piece == 0:
-            self._drop_loader()
-            self._loader, self._save_bytes = self._loader_for(kind, number), 0
-        self._count(len(value))
-        if loader := self._loader:
-            loader.feed(value)
-            if loader.done:
-                if loader.operator is not self.operator:
-                    self.operator.storage.close()
-                self.operator, self.bookmark, self._loader = loader.operator, loader.bookmark, None
-                self.state_number = self.committed_number = number
-                if kind == "snapshot":
-                    self._measure_snapshot()
+            self._stop_reading()
+            reading = self._reading = self._start_reading(kind, number)
+        if reading:
+            reading.loader.feed(value)
+            reading.size += len(value)
+            if reading.loader.done:
+                self._finish_reading(reading)
 
     def mark_changed(self) -> None:
         """Call it before a change that no delta will have. A snapshot of the new state must follow."""
         self._is_changed = True
 
     def start_writing(self) -> None:
-        self._drop_loader()  # of a snapshot that its writer never finished
+        self._stop_reading()  # a snapshot that its writer never finished
         persistence.start_journals(self.operator)
 
     def stop_writing(self) -> None:
         """Another worker may write next. State that the log may not hold is dropped: there is no rollback."""
-        if self._is_changed or self.state_number != self.committed_number:
+        self._writing = None
+        if not self.is_committed:
             self.reset()
-        self._snapshot, self._lookahead = None, []
+
+    @property
+    def is_committed(self) -> bool:
+        """Whether the log is known to hold the operator's state."""
+        return self.state_number == self.committed_number and not self._is_changed
 
     @property
     def in_snapshot(self) -> bool:
-        return self._snapshot is not None
+        return self._writing is not None
+
+    @property
+    def takes_a_delta(self) -> bool:
+        """Whether the next transaction may be one of records. With an interleaved snapshot they alternate."""
+        return self._writing is None or (self._writing.is_interleaved and self._writing.had_turn)
 
     @property
     def snapshot_due(self) -> bool:
@@ -133,23 +178,32 @@ class Changelog:
     def write_delta(self, bookmark: Any) -> list[Outgoing]:
         """The records that store what has changed since the last delta or snapshot."""
         self.state_number, self.bookmark = self.state_number + 1, bookmark
-        return self._hand_out(list(self._records("delta", [persistence.delta(self.operator, bookmark)])))
+        if self._writing:
+            self._writing.had_turn = False
+        self._uncommitted = [*self._records("delta", [persistence.delta(self.operator, bookmark)])]
+        return self._uncommitted
 
     def begin_snapshot(self, bookmark: Any, *, of_new_state: bool = False) -> None:
-        """The operator must not change until `in_snapshot` is false again.
+        """From now on, the operator may change only while `takes_a_delta`.
 
-        `of_new_state` says that it has changed since the last delta, as it does in a warm start.
+        `of_new_state` says that it has changed since the last delta, as it does in a warm start. No delta can
+        follow such a state until it is stored, so its snapshot is never interleaved.
         """
-        self.state_number, self.bookmark = self.state_number + of_new_state, bookmark
-        self._snapshot = self._records("snapshot", persistence.snapshot(self.operator, bookmark))
-        self._snapshot_start, self._save_bytes, self._is_changed = None, 0, False
+        self.state_number, self.bookmark, self._is_changed = self.state_number + of_new_state, bookmark, False
+        interleaved = not of_new_state and self._log_bytes > INTERLEAVE_ABOVE_BYTES
+        data = persistence.snapshot(self.operator, bookmark, interleaved=interleaved)
+        self._writing = _Writing(
+            self._records("snapshot", data), interleaved, self._log_bytes, self._waiting()
+        )
 
-    def write_snapshot(self) -> list[Outgoing]:
-        """The snapshot's records for the next transaction."""
-        wanted = PIECES_PER_TRANSACTION + 1 - len(self._lookahead)
-        pieces = [*self._lookahead, *islice(self._snapshot or (), wanted)]
-        self._lookahead = pieces[PIECES_PER_TRANSACTION:]
-        return self._hand_out(pieces[:PIECES_PER_TRANSACTION])
+    def write_snapshot(self, share: float) -> list[Outgoing]:
+        """The snapshot's records for the next transaction, of which an interleaved one takes this share."""
+        writing = self._writing
+        assert writing
+        count = ceil(share * PIECES_PER_TRANSACTION) if writing.is_interleaved else PIECES_PER_TRANSACTION
+        pieces = [*writing.lookahead, *islice(writing.pieces, count + 1 - len(writing.lookahead))]
+        self._uncommitted, writing.lookahead, writing.had_turn = pieces[:count], pieces[count:], True
+        return self._uncommitted
 
     def write_whole(self, bookmark: Any) -> Iterator[Outgoing]:
         """A snapshot of a new state, after which this object is spent. Its last record has only one byte."""
@@ -166,53 +220,60 @@ class Changelog:
     @property
     def number_after_commit(self) -> int:
         """The state that the log will hold once the records just written have been committed."""
-        return self.committed_number if self._lookahead else self.state_number
+        is_partial = self._writing and self._writing.had_turn and self._writing.lookahead
+        return self.committed_number if is_partial else self.state_number
 
     def on_commit(self, offsets: list[int]) -> None:
         """`offsets` are those of the first and the last record of the task's part of the transaction."""
         self.position, self.committed_number = offsets[-1] + 1, self.number_after_commit
-        self._count(self._uncommitted_bytes)
-        if self._snapshot is not None:
-            if self._snapshot_start is None:
-                self._snapshot_start = offsets[0]
-            if not self._lookahead:
-                self._snapshot, self.trim_before = None, self._snapshot_start
-                self._log_bytes = self._save_bytes
-                self._measure_snapshot()
+        records, self._uncommitted = self._uncommitted, []
+        size = sum(len(record.value or b"") for record in records)
+        self._log_bytes += size
+        if (writing := self._writing) and writing.had_turn:
+            writing.size += size
+            if writing.start is None:
+                writing.start = offsets[0]
+            if not writing.lookahead:
+                self._writing, self.trim_before = None, writing.start
+                self._log_bytes -= writing.log_bytes
+                self._snapshot_bytes, self._snapshot_waiting = writing.size, writing.waiting
 
-    def _loader_for(self, kind: str, number: int) -> persistence.Loader | None:
+    def _start_reading(self, kind: str, number: int) -> _Reading | None:
         if kind == "snapshot":
-            # A snapshot of the state already in memory is skipped. Its bytes only add to the log's, so if its
+            # A snapshot of the operator's own state is skipped. Its bytes only add to the log's, so if its
             # writer died before it finished or trimmed, another snapshot is due.
-            return None if number == self.state_number else persistence.Loader(self._new_operator())
+            if number == self.state_number:
+                return None
+            return _Reading(persistence.Loader(self._new_operator()), number)
         if number != self.state_number + 1:
             raise StateError(f"has a gap: state {number} follows state {self.state_number}")
-        return persistence.Loader(self.operator)
+        return _Reading(persistence.Loader(self.operator), number)
 
-    def _drop_loader(self) -> None:
-        if self._loader and self._loader.operator is not self.operator:
-            self._loader.operator.storage.close()
-        self._loader = None
+    def _finish_reading(self, reading: _Reading) -> None:
+        self._reading, self.bookmark = None, reading.loader.bookmark
+        self.state_number = self.committed_number = reading.number
+        if self._is_snapshot(reading):
+            self.operator.storage.close()
+            self.operator, self.position = reading.loader.operator, reading.first_delta or self.position
+            self._snapshot_bytes, self._snapshot_waiting = reading.size, self._waiting()
 
-    def _measure_snapshot(self) -> None:
-        self._snapshot_bytes, self._snapshot_waiting = self._save_bytes, self._waiting()
+    def _stop_reading(self) -> None:
+        reading, self._reading = self._reading, None
+        if reading and self._is_snapshot(reading):
+            reading.loader.operator.storage.close()
+
+    def _is_snapshot(self, reading: _Reading) -> bool:
+        """A snapshot is loaded into a new operator, since it may never be finished."""
+        return reading.loader.operator is not self.operator
 
     def _waiting(self) -> int:
         stores = [each.join.store for each in (self.operator, *self.operator.variants.values())]
         return sum(len(store[name]) for store in stores for name in _LARGE_ENTRIES)
 
-    def _count(self, committed_bytes: int) -> None:
-        self._log_bytes += committed_bytes
-        self._save_bytes += committed_bytes
-
-    def _hand_out(self, records: list[Outgoing]) -> list[Outgoing]:
-        self._uncommitted_bytes = sum(len(record.value or b"") for record in records)
-        return records
-
     def _records(self, kind: str, data: Iterable[bytes]) -> Iterator[Outgoing]:
-        size = min(self.max_record_bytes - _KEY_BYTES, MAX_MESSAGE_BYTES)
-        for piece, value in enumerate(_pieces(data, size)):
-            yield Outgoing(self.partition, f"{kind} {self.state_number} {piece}".encode(), value)
+        size, name = min(self.max_record_bytes - _KEY_BYTES, MAX_MESSAGE_BYTES), f"{kind} {self.state_number}"
+        pieces = enumerate(_pieces(data, size))
+        return (Outgoing(self.partition, f"{name} {piece}".encode(), value) for piece, value in pieces)
 
 
 def _pieces(data: Iterable[bytes], size: int) -> Iterator[bytes]:

@@ -1,13 +1,14 @@
 """Restores tasks from their changelogs, one poll at a time so that the worker stays in its group."""
 
 import time
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 
 from stream_cp.errors import RunError
+from stream_cp.kafka.changelog import Changelog
 from stream_cp.kafka.clients.interface import TRANSACTION_SECONDS, Admin, Reader
 from stream_cp.kafka.errors import Interrupted
 from stream_cp.kafka.health import Health
-from stream_cp.kafka.records import Partition
+from stream_cp.kafka.records import Partition, Received
 from stream_cp.kafka.task import PartitionTask
 from stream_cp.state.frames import StateError
 
@@ -22,6 +23,18 @@ class UnusableState(RunError):
         super().__init__(
             f"the state in {partition}, offset {offset}, {error}. To start afresh, use a new kafka.group_id"
         )
+
+
+def read_in_order(changelog: Changelog, records: Iterable[Received]) -> bool:
+    """Applies the records. False if the changelog's position has gone back, so the reader must seek."""
+    for record in records:
+        try:
+            changelog.read(record)
+        except StateError as error:
+            raise UnusableState(changelog.partition, record.offset, error) from None
+        if changelog.position <= record.offset:
+            return False
+    return True
 
 
 class Restore:
@@ -52,14 +65,11 @@ class Restore:
         self._must_seek = False
         health.restored.inc(sum(map(len, fetched.values())))
         for partition, task in self.tasks.items():
-            for record in fetched.get(partition, ()):
-                try:
-                    task.changelog.read(record)
-                except StateError as error:
-                    raise UnusableState(partition, record.offset, error) from None
-                task.changelog.position = record.offset + 1
+            if records := fetched.get(partition, ()):
                 self._progressed_at = time.monotonic()
-        for partition, task in self.tasks.items():
+            if not read_in_order(task.changelog, records):
+                self._must_seek = True
+                continue
             task.changelog.position = self._reader.position(partition)
             if task.changelog.position >= self._ends[partition]:
                 self._reader.set_paused(partition, True)

@@ -142,7 +142,7 @@ class PartitionTask:
 
     def refresh_thresholds(self) -> None:
         """Call it only when all work is committed."""
-        if self.changelog.state_number == self.changelog.committed_number:
+        if self.changelog.is_committed:
             self.thresholds.refresh(self.operator, self.changelog.state_number)
 
     def work(self, share: float, deadline: float) -> TransactionPart | None:
@@ -158,12 +158,12 @@ class PartitionTask:
             )
         if not self.changelog.in_snapshot and self.changelog.snapshot_due:
             self.changelog.begin_snapshot(self._new_bookmark())
-        if self.changelog.in_snapshot:
-            pieces = self.changelog.write_snapshot()
-            return TransactionPart(
-                pieces, self._offsets(self.changelog.number_after_commit), self._on_snapshot
-            )
-        return self._process(self.inbox, share, deadline)
+        if self.changelog.takes_a_delta and (part := self._process(self.inbox, share, deadline)):
+            return part
+        if not self.changelog.in_snapshot:
+            return None
+        pieces = self.changelog.write_snapshot(share)
+        return TransactionPart(pieces, self._offsets(self.changelog.number_after_commit), self._on_snapshot)
 
     def _prepare(self) -> Iterator[None]:
         self._news = yield from self.apply_resets()

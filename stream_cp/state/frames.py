@@ -12,7 +12,10 @@ from zlib import crc32
 
 from stream_cp.errors import RunError
 
-VERSION = 1
+# Format 2 has the same frames as format 1. It marks a snapshot in the changelog that has deltas between its
+# pieces, which an earlier release must refuse. Every other save is still written as format 1.
+PLAIN, INTERLEAVED = 1, 2
+VERSION = INTERLEAVED
 
 MAGIC = b"SCPS"
 _HEADER = struct.Struct("<4sHII")
@@ -22,11 +25,11 @@ class StateError(RunError):
     """Stored state cannot be used. The message completes a sentence whose subject is that state."""
 
 
-def wrap(bodies: Iterable[bytes]) -> Iterator[bytes]:
+def wrap(bodies: Iterable[bytes], version: int = PLAIN) -> Iterator[bytes]:
     checksum = 0
     for body in bodies:
         checksum = crc32(body, checksum)
-        yield _HEADER.pack(MAGIC, VERSION, len(body), checksum) + body
+        yield _HEADER.pack(MAGIC, version, len(body), checksum) + body
 
 
 class Unwrapper:

@@ -108,6 +108,15 @@ def write(*sections: Section) -> Iterator[bytes]:
     return frames.wrap(chain.from_iterable(starmap(_parts, sections)))
 
 
+def write_interleaved(*sections: Section) -> Iterator[bytes]:
+    """As `write`, for an operator that goes on. What the sections share with it is copied at this call."""
+    copies = [
+        Section({pool: np.array(each) for pool, each in scores.items()}, changes, _copy(checkpoint))
+        for scores, changes, checkpoint in sections
+    ]
+    return frames.wrap(chain.from_iterable(starmap(_parts, copies)), frames.INTERLEAVED)
+
+
 class Reader:
     """Reads one save from bytes that come in pieces of any size."""
 
@@ -151,6 +160,10 @@ def read_checkpoint(pieces: Iterable[bytes]) -> Checkpoint:
                 return part
         reader.take_scores()  # frees them
     raise StateError("is cut short")
+
+
+def _copy(checkpoint: Checkpoint) -> Checkpoint:
+    return msgspec.msgpack.decode(_encode(checkpoint), type=Checkpoint)
 
 
 def _parts(

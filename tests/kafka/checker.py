@@ -23,18 +23,15 @@ class Stored:
     def __init__(self, messages=()):
         self.scores, self.tables, self.tally, self.problems = [], defaultdict(set), Counter(), []
         self.variants = defaultdict(Stored)
-        last, data = 0, b""
-        for message in messages:
-            kind, number, piece = message.key.split()
-            data = (data if int(piece) else b"") + message.value
-            if parts := _parts(data):
-                if kind == b"snapshot":
-                    self.scores, self.tables = [], defaultdict(set)
-                    self.variants.clear()
-                elif int(number) != last + 1:
-                    self.problems.append(f"state {number.decode()} follows state {last}")
-                last = int(number)
-                self._apply(parts)
+        last = 0
+        for kind, number, parts in _saves(messages):
+            if kind == b"snapshot":
+                self.scores, self.tables = [], defaultdict(set)
+                self.variants.clear()
+            elif number != last + 1:
+                self.problems.append(f"state {number} follows state {last}")
+            last = number
+            self._apply(parts)
 
     def _apply(self, parts):
         scores = []
@@ -73,6 +70,18 @@ def stored_states(deployment):
     for message in deployment.messages("changelog"):
         logs[message.partition].append(message)
     return {partition: Stored(messages) for partition, messages in logs.items()}
+
+
+def _saves(messages):
+    """The whole saves, in the order of their first records. Deltas may lie between a snapshot's."""
+    saves, latest = [], {}
+    for message in messages:
+        kind, number, piece = message.key.split()
+        if piece == b"0":
+            latest[kind] = []
+            saves.append((kind, int(number), latest[kind]))
+        latest[kind].append(message.value)
+    return [(kind, number, parts) for kind, number, pieces in saves if (parts := _parts(b"".join(pieces)))]
 
 
 def _parts(data):

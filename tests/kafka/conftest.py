@@ -95,3 +95,9 @@ def small_changelog(monkeypatch):
         "SLACK_BYTES": 5_000,
     }.items():
         monkeypatch.setattr(changelog, name, value)
+
+
+@pytest.fixture
+def interleaved(small_changelog, monkeypatch):
+    """Every snapshot lets deltas pass between its pieces, as a large one does."""
+    monkeypatch.setattr(changelog, "INTERLEAVE_ABOVE_BYTES", 0)

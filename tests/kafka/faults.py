@@ -23,7 +23,7 @@ def _signal(name):
 SMALL_CHANGELOG = """
 from stream_cp.kafka import changelog
 changelog.MAX_MESSAGE_BYTES, changelog.PIECES_PER_TRANSACTION = 5_000, 2
-changelog.SLACK_BYTES, changelog.GROWTH = 50_000, 1.3
+changelog.SLACK_BYTES, changelog.GROWTH, changelog.INTERLEAVE_ABOVE_BYTES = 50_000, 1.3, 0
 """
 FREQUENT_SNAPSHOTS = """
 from stream_cp.kafka import changelog

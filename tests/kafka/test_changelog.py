@@ -199,9 +199,9 @@ def test_the_log_grows_at_most_twice_as_fast_with_30_000_pools_as_with_1_000(new
     assert many <= 2 * few
 
 
-def restore_sample(job):
+def restore_sample(job, path=SAMPLE):
     """The sample has a job's topics and offsets as an earlier release left them, after 400 records."""
-    sample = json.loads(gzip.decompress(SAMPLE.read_bytes()))
+    sample = json.loads(gzip.decompress(path.read_bytes()))
     job.cluster.create(job.topic("dead-letters"), 1)
     job.cluster.create(job.topic("changelog"), 1, {"retention.ms": "-1"})
     for topic, messages in sample["topics"].items():
