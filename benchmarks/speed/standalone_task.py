@@ -22,6 +22,7 @@ else:
     from stream_cp.kafka.records import MAX_MESSAGE_BYTES, Partition, Received
     from stream_cp.kafka.task import PartitionTask
     from stream_cp.kafka.topics import TopicNames, Topics
+    from stream_cp.kafka.worker import open_cache
     from stream_cp.monitoring.metrics import Metrics
 
 EVENTS, LABELS, REGIONS, CHANGELOG = "events", "labels", "regions", "job-changelog"
@@ -36,7 +37,10 @@ class StandaloneTask:
         config = load(None, [*kafka, *topics, *settings])
         names = TopicNames.of(config)
         layout = Topics(names, dict.fromkeys(names.all, 1), dict.fromkeys(names.all, MAX_MESSAGE_BYTES))
-        self._task = PartitionTask(0, config, layout, Metrics(config), Messages(config))
+        metrics = Metrics(config)
+        self._cache = None if RELEASE.is_imported() else open_cache(config, metrics)[1]
+        self._task = PartitionTask(0, config, layout, metrics, Messages(config), *filter(None, [self._cache]))
+        self._offset = 0
         self._task.start(dict.fromkeys(self._task.partitions, 0), None)
 
     def add(self, topic, timed_values):
@@ -52,5 +56,8 @@ class StandaloneTask:
     def transactions(self):
         """The records of each transaction, until the input is used up and no snapshot is due."""
         while transaction := self._task.work(1, inf):
-            transaction.on_commit([0, 0])
+            first, self._offset = self._offset, self._offset + len(transaction.records)
+            transaction.on_commit([first, self._offset - 1])
+            if self._cache:
+                self._cache.update([self._task.changelog], [0])
             yield transaction.records

@@ -1,14 +1,20 @@
-"""Loads stored state for reading, from a state file or from a config's changelog. It writes nothing."""
+"""Loads stored state for reading, from a state file or from a config's changelog. It changes neither."""
 
+import os
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import closing
 from functools import partial
 from pathlib import Path
+from tempfile import gettempdir
 from typing import Any, NamedTuple
+
+from msgspec.structs import replace
 
 from stream_cp.config import loading
 from stream_cp.config.schema import Config
+from stream_cp.config.state import State
+from stream_cp.engine import storage
 from stream_cp.engine.hosting.factory import DEFAULT
 from stream_cp.engine.operator import Operator
 from stream_cp.engine.variants import operator_for
@@ -22,6 +28,7 @@ from stream_cp.kafka.records import Partition
 from stream_cp.kafka.restoring import STALL_SECONDS, read_in_order
 from stream_cp.kafka.topics import TopicNames
 from stream_cp.state.saves import Checkpoint
+from stream_cp.state.store import Storage
 
 
 class Stored(NamedTuple):
@@ -33,16 +40,16 @@ class Stored(NamedTuple):
 
 
 def from_changelog(config: Config) -> Iterator[Stored]:
-    """Each partition as last committed, one at a time. There is none if the job has never run."""
+    """Each partition as last committed, of use until the next is taken. A job that has never run has none."""
     topic, client = TopicNames.of(config).changelog, choose(config.kafka)
     try:
         with closing(client.admin(config.kafka)) as admin, closing(client.reader(config.kafka)) as reader:
             for number in range(admin.partition_counts([topic]).get(topic, 0)):
                 partition = Partition(topic, number)
-                changelog = Changelog(partition, partial(operator_for, config, timed=True, partition=number))
                 first, end = admin.first_offsets([partition]), admin.stable_ends([partition])
-                _read(changelog, reader, first[partition], end[partition])
-                yield Stored(number, changelog.operator, changelog.bookmark)
+                with closing(_new_changelog(config, partition)) as changelog:
+                    _read(changelog, reader, first[partition], end[partition])
+                    yield Stored(number, changelog.operator, changelog.bookmark)
     except Unreachable as error:
         raise error.at_first_contact() from None
     except Interrupted as error:  # as when a worker trims the log meanwhile
@@ -57,8 +64,25 @@ def from_file(path: Path, overrides: Sequence[str]) -> Stored:
         factory = "" if "model.factory" in given else " --set model.factory=..."
         raise UsageError(f"{path} holds a model that learns, so add{factory} --set model.secret=...")
     timed = checkpoint.made_under.get("time") == "timestamps"
-    operator = operator_for(loading.from_settings(given), timed=timed, from_file=True)
+    config = loading.from_settings(given)
+    operator = operator_for(config, timed=timed, from_file=True, storage=_scratch(config))
     return Stored(0, operator, state_file.restore(path, operator))
+
+
+def _new_changelog(config: Config, partition: Partition) -> Changelog:
+    def new_operator(tables: Storage) -> Operator:
+        return operator_for(config, timed=True, partition=partition.partition, storage=tables)
+
+    return Changelog(partition, new_operator, partial(_scratch, config))
+
+
+def _scratch(config: Config) -> Storage:
+    """Where `state.directory` cannot be written, as away from the workers, the temporary folder is used."""
+    if (directory := storage.directory(config)) and not (
+        directory.is_dir() and os.access(directory, os.W_OK)
+    ):
+        config = replace(config, state=State(gettempdir()))
+    return storage.for_one_run(config)
 
 
 def _settings_of(checkpoint: Checkpoint) -> dict[str, Any]:

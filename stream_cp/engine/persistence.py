@@ -4,7 +4,7 @@ A save holds the effects of records, not the records, so a restored operator agr
 published even under a new level or a new release. Only a model that learns is restored by teaching it again.
 """
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Container, Iterable, Iterator, Mapping
 from typing import Any
 
 from stream_cp.conformal.storage import Saved
@@ -16,14 +16,22 @@ from stream_cp.state import saves
 from stream_cp.state.saves import Checkpoint, Entries, Section
 from stream_cp.state.store import Change, TableName
 
+# Tables, each by its operator's variant and its name.
+Tables = Container[tuple[str | None, TableName]]
 
-def snapshot(operator: Operator, bookmark: Any, *, interleaved: bool = False) -> Iterator[bytes]:
+
+def snapshot(
+    operator: Operator, bookmark: Any, *, interleaved: bool = False, leaving_out: Tables = ()
+) -> Iterator[bytes]:
     """All of the state, in pieces. Unless `interleaved`, the operator must wait until the last is taken.
 
-    `bookmark` is the host's position in its input, which is stored with the state.
+    `bookmark` is the host's position in its input, which is stored with the state. The tables of
+    `leaving_out` are stored in some other way.
     """
     write = saves.write_interleaved if interleaved else saves.write
-    return write(*(_whole(each, _made_under(operator), bookmark) for each in _with_variants(operator)))
+    return write(
+        *(_whole(each, _made_under(operator), bookmark, leaving_out) for each in _with_variants(operator))
+    )
 
 
 def start_journals(operator: Operator) -> None:
@@ -92,8 +100,9 @@ def _made_under(operator: Operator) -> dict[str, str]:
     return operator.stored_under or compatibility.made_under(operator)
 
 
-def _whole(operator: Operator, made_under: dict[str, str], bookmark: Any) -> Section:
-    entries = {name: table.entries() for name, table in operator.join.store.items()}
+def _whole(operator: Operator, made_under: dict[str, str], bookmark: Any, leaving_out: Tables) -> Section:
+    tables = operator.join.store.items()
+    entries = {name: table.entries() for name, table in tables if (operator.variant, name) not in leaving_out}
     saved, diagnostics = operator.predictor.save(), operator.recorder.save()
     section = _section(operator, made_under, saved, diagnostics, entries, bookmark)
     section.checkpoint.resets = operator.resets

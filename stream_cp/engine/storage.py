@@ -17,13 +17,17 @@ def kept_in_memory(config: Config) -> tuple[TableName, ...]:
     return ("settled", "compared") if config.labels.max_settled * operators <= MOST_SETTLED_IN_MEMORY else ()
 
 
+def directory(config: Config) -> Path | None:
+    return Path(config.state.directory).expanduser().absolute() if config.state.directory else None
+
+
 def for_one_run(config: Config) -> Storage:
     """Memory, or a new folder in `state.directory` that is removed when the storage is closed."""
-    if config.state.directory is None:
+    if (parent := directory(config)) is None:
         return MemoryStorage()
     from stream_cp.state.disk import folders
     from stream_cp.state.disk.database import Database
     from stream_cp.state.disk.storage import DiskStorage
 
-    folders.prepare(directory := Path(config.state.directory).expanduser().absolute())
-    return DiskStorage(Database(folders.new_name(directory, "scratch")), kept_in_memory(config))
+    folders.prepare(parent)
+    return DiskStorage(Database(folders.new_name(parent, "scratch")), kept_in_memory(config))

@@ -14,12 +14,15 @@ from dataclasses import dataclass, field
 from itertools import islice
 from math import ceil
 from typing import Any
+from zlib import crc32
+
+from msgspec import Struct
 
 from stream_cp.engine import persistence
 from stream_cp.engine.operator import Operator
 from stream_cp.kafka.records import MAX_MESSAGE_BYTES, Outgoing, Partition, Received
 from stream_cp.state.frames import StateError
-from stream_cp.state.store import TableName
+from stream_cp.state.store import Storage, TableName
 
 PIECES_PER_TRANSACTION = 8
 # A snapshot is due when the log exceeds GROWTH times the bytes of its last snapshot, plus SLACK_BYTES.
@@ -32,9 +35,34 @@ INTERLEAVE_ABOVE_BYTES = 2**24
 # When the join's backlog drains, a snapshot is due only if it costs at most this many bytes per record gone.
 REWRITE_BYTES_PER_RECORD = 1_000
 _KEY_BYTES = 50
+# A restore passes over the pieces of a snapshot about so many times as fast as it applies deltas.
+_SKIPPING_SPEED = 8
 
 # The tables whose entries hold a prediction or a label.
 _LARGE_ENTRIES: tuple[TableName, ...] = ("pending", "early", "held", "revisable", "known")
+
+
+class RecordId(Struct, frozen=True):
+    """Tells a record from any that another log has at the same offset."""
+
+    offset: int
+    key: bytes | None
+    checksum: int
+
+    @classmethod
+    def of(cls, offset: int, key: bytes | None, value: bytes | None) -> "RecordId":
+        return cls(offset, key, crc32(value or b""))
+
+
+class Progress(Struct, frozen=True):
+    """All that a `Changelog` knows of its log. It is kept with a state that is cached."""
+
+    state_number: int
+    last_record: RecordId
+    trim_before: int | None
+    log_bytes: int
+    snapshot_bytes: int
+    snapshot_waiting: int
 
 
 @dataclass
@@ -73,14 +101,19 @@ class Changelog:
     transaction `write_delta` or `write_snapshot`, followed by `on_commit`.
     """
 
-    def __init__(self, partition: Partition, new_operator: Callable[[], Operator]) -> None:
+    def __init__(
+        self,
+        partition: Partition,
+        new_operator: Callable[[Storage], Operator],
+        new_storage: Callable[[], Storage],
+    ) -> None:
         self.partition = partition
         # The most bytes of key and value that the topic takes in one record.
         self.max_record_bytes = MAX_MESSAGE_BYTES
-        self._new_operator = new_operator
+        self.new_operator, self._new_storage = new_operator, new_storage
         self._reading: _Reading | None = None
         self._writing: _Writing | None = None
-        self._begin_with(new_operator())
+        self._begin_with(self._empty_operator())
 
     def _begin_with(self, operator: Operator) -> None:
         self.operator = operator
@@ -92,6 +125,11 @@ class Changelog:
         self._is_changed = False
         # The offset of the first record that the operator's state does not include.
         self.position = 0
+        # The last record that a restore could go on from with this state.
+        self.last_record: RecordId | None = None
+        # What has been read or written since the operator was made, as the bytes of deltas that a restore
+        # would take as long for.
+        self.replay_bytes = 0
         # The offset of a snapshot that has just been completed. Housekeeping deletes what is before it.
         self.trim_before: int | None = None
         # The bytes that the log holds, and the offset up to which a restore has counted them.
@@ -103,7 +141,25 @@ class Changelog:
     def reset(self) -> None:
         """Drops the state, so that the next restore reads the log from its start."""
         self.close()
-        self._begin_with(self._new_operator())
+        self._begin_with(self._empty_operator())
+
+    def resume(self, operator: Operator, bookmark: Any, progress: Progress) -> None:
+        """Takes a cached state in place of its own. The restore goes on after that state's last record."""
+        self.close()
+        self._begin_with(operator)
+        self.bookmark, self.last_record, self.trim_before = (
+            bookmark,
+            progress.last_record,
+            progress.trim_before,
+        )
+        self.state_number = self.committed_number = progress.state_number
+        self.position, self._log_bytes = progress.last_record.offset + 1, progress.log_bytes
+        self._snapshot_bytes, self._snapshot_waiting = progress.snapshot_bytes, progress.snapshot_waiting
+
+    def progress(self) -> Progress:
+        assert self.last_record
+        sizes = self._log_bytes, self._snapshot_bytes, self._snapshot_waiting
+        return Progress(self.state_number, self.last_record, self.trim_before, *sizes)
 
     def close(self) -> None:
         self._writing = None
@@ -131,6 +187,9 @@ class Changelog:
             reading.size += len(value)
             if reading.loader.done:
                 self._finish_reading(reading)
+        self.replay_bytes += len(value) if reading else len(value) // _SKIPPING_SPEED
+        if self._reading is None:
+            self.last_record = RecordId.of(record.offset, record.key, value)
 
     def mark_changed(self) -> None:
         """Call it before a change that no delta will have. A snapshot of the new state must follow."""
@@ -143,13 +202,15 @@ class Changelog:
     def stop_writing(self) -> None:
         """Another worker may write next. State that the log may not hold is dropped: there is no rollback."""
         self._writing = None
-        if not self.is_committed:
+        if not self.is_committed or (self._reading and self._reading.loader.operator.storage.failure):
             self.reset()
 
     @property
     def is_committed(self) -> bool:
         """Whether the log is known to hold the operator's state."""
-        return self.state_number == self.committed_number and not self._is_changed
+        return self.state_number == self.committed_number and not (
+            self._is_changed or self.operator.storage.failure
+        )
 
     @property
     def in_snapshot(self) -> bool:
@@ -229,7 +290,10 @@ class Changelog:
         records, self._uncommitted = self._uncommitted, []
         size = sum(len(record.value or b"") for record in records)
         self._log_bytes += size
-        if (writing := self._writing) and writing.had_turn:
+        self.last_record = RecordId.of(offsets[-1], records[-1].key, records[-1].value)
+        writing = self._writing if self._writing and self._writing.had_turn else None
+        self.replay_bytes += size // _SKIPPING_SPEED if writing else size
+        if writing:
             writing.size += size
             if writing.start is None:
                 writing.start = offsets[0]
@@ -238,13 +302,16 @@ class Changelog:
                 self._log_bytes -= writing.log_bytes
                 self._snapshot_bytes, self._snapshot_waiting = writing.size, writing.waiting
 
+    def _empty_operator(self) -> Operator:
+        return self.new_operator(self._new_storage())
+
     def _start_reading(self, kind: str, number: int) -> _Reading | None:
         if kind == "snapshot":
             # A snapshot of the operator's own state is skipped. Its bytes only add to the log's, so if its
             # writer died before it finished or trimmed, another snapshot is due.
             if number == self.state_number:
                 return None
-            return _Reading(persistence.Loader(self._new_operator()), number)
+            return _Reading(persistence.Loader(self._empty_operator()), number)
         if number != self.state_number + 1:
             raise StateError(f"has a gap: state {number} follows state {self.state_number}")
         return _Reading(persistence.Loader(self.operator), number)

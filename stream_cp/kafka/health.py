@@ -15,6 +15,7 @@ log = logging.getLogger(__name__)
 STUCK_SECONDS = 120
 WARNING_SECONDS = 600
 NAMES_SECONDS = 60
+PROGRESS_SECONDS = 30
 
 
 class Health:
@@ -83,3 +84,26 @@ class Health:
             self._names_due = time.monotonic() + NAMES_SECONDS
             if warning := two_encodings(partitions):
                 self._warnings.warn(two_encodings, warning)
+
+
+class RestoreProgress:
+    """The gauge of what is left to restore, and a line for the log now and then while that takes long."""
+
+    def __init__(self, metrics: Metrics) -> None:
+        self._left = metrics.gauge("restore_remaining", "Changelog offsets still to be read.", "partition")
+        self._shown: set[int] = set()
+        self._log_at = 0.0
+
+    def show(self, offsets_left: Mapping[int, int]) -> None:
+        """Takes the partitions that are being restored, and drops the series of all others."""
+        for partition, left in offsets_left.items():
+            self._left.labels(partition).set(left)
+        for partition in self._shown - set(offsets_left):
+            self._left.remove(partition)
+        now = time.monotonic()
+        is_due = bool(self._shown and offsets_left) and now > self._log_at
+        if is_due:
+            log.info("restoring state: %s changelog offsets are left", f"{sum(offsets_left.values()):,}")
+        if is_due or not self._shown:
+            self._log_at = now + PROGRESS_SECONDS
+        self._shown = set(offsets_left)

@@ -15,6 +15,7 @@ from functools import partial
 from stream_cp.engine.moving import redistribute
 from stream_cp.kafka.bookmarks import COPYING, state_number
 from stream_cp.kafka.budget import WORK_SECONDS
+from stream_cp.kafka.cache import Cache
 from stream_cp.kafka.clients.interface import Admin, Member, Reader
 from stream_cp.kafka.committer import Committer
 from stream_cp.kafka.health import Health
@@ -65,9 +66,11 @@ class Waiting:
 class Redistribution:
     """The move, one poll or one transaction at a time. `tasks` are all of the job's, and none is served."""
 
-    def __init__(self, reader: Reader, admin: Admin, member: Member, tasks: Sequence[PartitionTask]) -> None:
+    def __init__(
+        self, reader: Reader, admin: Admin, member: Member, tasks: Sequence[PartitionTask], cache: Cache
+    ) -> None:
         self._admin, self._member, self._tasks = admin, member, tasks
-        self._restore = Restore(reader, admin, tasks)
+        self._restore = Restore(reader, admin, tasks, cache)
         # The transactions that are still to be made, with None for each step of the work before them.
         self._parts: Iterator[TransactionPart | None] | None = None
         # Lines for the log, once all is committed.

@@ -1,9 +1,10 @@
 """Restores tasks from their changelogs, one poll at a time so that the worker stays in its group."""
 
 import time
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Sequence
 
 from stream_cp.errors import RunError
+from stream_cp.kafka.cache import Cache, Candidate
 from stream_cp.kafka.changelog import Changelog
 from stream_cp.kafka.clients.interface import TRANSACTION_SECONDS, Admin, Reader
 from stream_cp.kafka.errors import Interrupted
@@ -38,46 +39,75 @@ def read_in_order(changelog: Changelog, records: Iterable[Received]) -> bool:
 
 
 class Restore:
-    """Reads each task's changelog from the position of its state in memory up to the high watermark.
+    """Reads each task's changelog from the position of its state up to the high watermark.
 
-    A task that this worker has just served has nothing to read, unless another wrote meanwhile. The goal is
-    the high watermark, not the last stable offset, so that a previous owner's open transaction is waited for.
+    A task that this worker has just served has nothing to read, unless another wrote meanwhile. A task with
+    no usable state starts from the cache's, if that has one. The goal is the high watermark, not the last
+    stable offset, so that a previous owner's open transaction is waited for.
     """
 
-    def __init__(self, reader: Reader, admin: Admin, tasks: Collection[PartitionTask]) -> None:
+    def __init__(self, reader: Reader, admin: Admin, tasks: Collection[PartitionTask], cache: Cache) -> None:
         self._reader, self._admin = reader, admin
         # Those that are not served yet. The caller removes each once it has started it.
         self.tasks = {task.changelog.partition: task for task in tasks}
-        firsts, self._ends = admin.first_offsets(self.tasks), admin.high_watermarks(self.tasks)
+        self._firsts, self._ends = admin.first_offsets(self.tasks), admin.high_watermarks(self.tasks)
+        # The cached states whose last records are still to be read.
+        self._candidates: dict[Partition, Candidate] = {}
         for partition, task in self.tasks.items():
-            if not firsts[partition] <= task.changelog.position <= self._ends[partition]:
-                task.changelog.reset()
-                task.changelog.position = firsts[partition]
+            first, end, changelog = self._firsts[partition], self._ends[partition], task.changelog
+            if changelog.position and not first <= changelog.position <= end:
+                changelog.reset()
+            if not changelog.position:
+                if candidate := cache.find(changelog, first, end):
+                    self._candidates[partition] = candidate
+                else:
+                    changelog.position = first
         self._must_seek = True
         self._progressed_at = time.monotonic()
 
     def step(self, health: Health) -> list[PartitionTask]:
         """Polls once, and returns the tasks that have reached the end."""
         if self._must_seek:
-            self._reader.assign({at: task.changelog.position for at, task in self.tasks.items()})
+            self._reader.assign({partition: self._position(partition) for partition in self.tasks})
         self._must_seek = True  # unless this poll succeeds
         fetched, restored = self._reader.poll(0.05), []
         self._must_seek = False
         health.restored.inc(sum(map(len, fetched.values())))
         for partition, task in self.tasks.items():
-            if records := fetched.get(partition, ()):
-                self._progressed_at = time.monotonic()
-            if not read_in_order(task.changelog, records):
+            if not self._read(task.changelog, fetched.get(partition, ())):
                 self._must_seek = True
-                continue
-            task.changelog.position = self._reader.position(partition)
-            if task.changelog.position >= self._ends[partition]:
+            elif task.changelog.position >= self._ends[partition]:
                 self._reader.set_paused(partition, True)
                 restored.append(task)
+        if any(fetched.values()):
+            self._progressed_at = time.monotonic()
         if not restored and time.monotonic() - self._progressed_at > STALL_SECONDS:
             self._progressed_at = time.monotonic()
             self._explain_stall()
         return restored
+
+    def offsets_left(self) -> dict[int, int]:
+        """How far each task that is not served yet is from the end of its changelog."""
+        return {at.partition: max(self._ends[at] - self._position(at), 0) for at in self.tasks}
+
+    def _position(self, partition: Partition) -> int:
+        candidate = self._candidates.get(partition)
+        return candidate.offset if candidate else self.tasks[partition].changelog.position
+
+    def _read(self, changelog: Changelog, records: Sequence[Received]) -> bool:
+        """Applies what a poll gave. False if the reader must seek before the next."""
+        position = self._reader.position(partition := changelog.partition)
+        if candidate := self._candidates.get(partition):
+            if not records and position <= candidate.offset:
+                return True
+            del self._candidates[partition]
+            if not candidate.resume(records[0] if records else None):
+                changelog.position = self._firsts[partition]
+                return False
+            records = records[1:]
+        if in_order := read_in_order(changelog, records):
+            changelog.position = position
+        return in_order
 
     def _explain_stall(self) -> None:
         """Raises `Unreachable` in an outage, or `Interrupted` if an open transaction is in the way."""

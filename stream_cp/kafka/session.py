@@ -13,11 +13,12 @@ from stream_cp.engine.stats import Stats
 from stream_cp.formats.decoding import Decoder
 from stream_cp.kafka import redistribution, topics
 from stream_cp.kafka.budget import WORK_SECONDS, fill_transaction
+from stream_cp.kafka.cache import Cache
 from stream_cp.kafka.chore import LASTING_SECONDS
 from stream_cp.kafka.clients.interface import Client
 from stream_cp.kafka.committer import Committer
 from stream_cp.kafka.errors import Interrupted, Unreachable
-from stream_cp.kafka.health import Health
+from stream_cp.kafka.health import Health, RestoreProgress
 from stream_cp.kafka.housekeeping import Housekeeping
 from stream_cp.kafka.inbox import Lane
 from stream_cp.kafka.messages import Messages
@@ -45,6 +46,8 @@ class WorkerState:
     metrics: Metrics
     health: Health
     messages: Messages
+    cache: Cache
+    restore_progress: RestoreProgress
     # The scores from `--warm-start`, for pools that are empty.
     warm_start: Saved | None
     tasks: dict[int, PartitionTask] = field(default_factory=dict)
@@ -101,6 +104,8 @@ class Session:
             return
         if self._restore:
             self._continue_restore(self._restore)
+        if self._membership:
+            self._state.cache.update([task.changelog for task in self._served()], self._state.tasks)
         self._housekeeping.step()
         if time.monotonic() - self._refreshed_at > REFRESH_SECONDS:
             self._refresh()
@@ -110,6 +115,10 @@ class Session:
             raise Unreachable(str(outage))
         waiting = "restoring state" if self._restore else None
         self._health.report(waiting if self._membership else "joining the group")
+
+    def save_to_cache(self) -> None:
+        """Call it before the worker stops, so that its next restore has little to read."""
+        self._state.cache.save([task.changelog for task in self._served()])
 
     def _poll(self) -> None:
         """Fetches for the partitions that do not have enough records ahead, or follows a rebalance."""
@@ -170,7 +179,9 @@ class Session:
         state.tasks = {n: state.tasks.get(n) or self._new_task(n) for n in sorted(assigned[0])}
         for task in state.tasks.values():
             task.topics = self._topics
-        restore = Restore(self._reader, self._admin, state.tasks.values()) if state.tasks else None
+        restore = (
+            Restore(self._reader, self._admin, state.tasks.values(), state.cache) if state.tasks else None
+        )
         sources = [at for name in names.sources for at in sorted(membership.partitions) if at.topic == name]
         if names.repartitioned and sources:
             in_group = {partition: self._member.committed(partition) for partition in sources}
@@ -181,13 +192,16 @@ class Session:
         self._membership, self._restore, self._housekeeping = membership, restore, self._new_housekeeping()
 
     def _new_task(self, number: int) -> PartitionTask:
-        return PartitionTask(number, self._config, self._topics, self._state.metrics, self._state.messages)
+        state = self._state
+        return PartitionTask(number, self._config, self._topics, state.metrics, state.messages, state.cache)
 
     def _new_move(self, *, leads: bool) -> redistribution.Redistribution | redistribution.Waiting:
         if not leads:
             return redistribution.Waiting(self._admin, self._member, self._topics)
         tasks = [*map(self._new_task, range(self._topics.task_count))]
-        return redistribution.Redistribution(self._reader, self._admin, self._member, tasks)
+        return redistribution.Redistribution(
+            self._reader, self._admin, self._member, tasks, self._state.cache
+        )
 
     def _continue_restore(self, restore: Restore) -> None:
         for task in restore.step(self._health):
@@ -198,6 +212,7 @@ class Session:
             task.start(offsets, self._state.warm_start)
             self._set_ends(ends)
             del restore.tasks[task.changelog.partition]
+        self._state.restore_progress.show(restore.offsets_left())
         if not restore.tasks:
             self._restore = None
 
@@ -228,6 +243,7 @@ class Session:
         self._state.metrics.show({})
         self._state.metrics.show_findings({})
         self._health.show_lag({})
+        self._state.restore_progress.show({})
 
     def _new_housekeeping(self) -> Housekeeping:
         return Housekeeping(self._admin, self._topics, self._config.kafka.group_id, self._lanes, self._served)

@@ -15,6 +15,7 @@ from stream_cp.engine.variants import operator_for
 from stream_cp.errors import RunError
 from stream_cp.kafka import bookmarks, refilling
 from stream_cp.kafka.bookmarks import Bookmark
+from stream_cp.kafka.cache import Cache
 from stream_cp.kafka.changelog import Changelog
 from stream_cp.kafka.errors import ServiceDown, StateLost
 from stream_cp.kafka.inbox import RECORDS_PER_BATCH, RECORDS_PER_TRANSACTION, Inbox
@@ -39,13 +40,15 @@ class PartitionTask:
     """Processes one partition of each input topic. It is served between `start` and `stop`."""
 
     def __init__(
-        self, number: int, config: Config, topics: Topics, metrics: Metrics, messages: Messages
+        self, number: int, config: Config, topics: Topics, metrics: Metrics, messages: Messages, cache: Cache
     ) -> None:
         self.number, self.topics = number, topics
         self.partitions = [Partition(topic, number) for topic in topics.names.inputs]
+        partition = Partition(topics.names.changelog, number)
         self.changelog = Changelog(
-            Partition(topics.names.changelog, number),
-            lambda: operator_for(config, timed=True, partition=number),
+            partition,
+            lambda storage: operator_for(config, timed=True, partition=number, storage=storage),
+            lambda: cache.new_storage(partition),
         )
         self.verdict = PartitionVerdict(self.changelog)
         # The fetched records. None while the task is not served.

@@ -6,21 +6,25 @@ from contextlib import ExitStack
 from math import inf
 from threading import Event
 
-from stream_cp.config.schema import Config
+from msgspec.structs import replace
+
+from stream_cp.config.schema import Config, Labels
 from stream_cp.conformal.storage import Saved
-from stream_cp.engine import persistence
+from stream_cp.engine import persistence, storage
 from stream_cp.engine.variants import operator_for
 from stream_cp.errors import RunError
+from stream_cp.kafka.cache import Cache, NoCache
 from stream_cp.kafka.clients import choose
 from stream_cp.kafka.clients.oauth import check_token
 from stream_cp.kafka.errors import Interrupted, ServiceDown, StateLost, Unreachable
-from stream_cp.kafka.health import Health
+from stream_cp.kafka.health import Health, RestoreProgress
 from stream_cp.kafka.messages import Messages
 from stream_cp.kafka.rate_limited_log import RateLimitedLog
 from stream_cp.kafka.session import Session, WorkerState
 from stream_cp.kafka.thresholds import Threshold
 from stream_cp.kafka.topics import TopicNames
 from stream_cp.monitoring.metrics import Metrics
+from stream_cp.state.store import StoreDamaged
 
 log = logging.getLogger(__name__)
 
@@ -50,7 +54,11 @@ class Worker:
         self._why_no_thresholds = operator.why_no_thresholds()
         self.metrics = Metrics(config)
         self.health = Health(self.metrics)
-        self._state = WorkerState(config, client, self.metrics, self.health, Messages(config), warm_start)
+        messages, progress = Messages(config), RestoreProgress(self.metrics)
+        config, cache = open_cache(config, self.metrics)
+        self._state = WorkerState(
+            config, client, self.metrics, self.health, messages, cache, progress, warm_start
+        )
         self._outage_log = RateLimitedLog(OUTAGE_LOG_SECONDS)
         self._failures, self._state_seemed_lost = 0, False
 
@@ -62,6 +70,13 @@ class Worker:
 
     def run(self, stop: Event) -> None:
         """Serves until `stop` is set. Raises `RunError` for a failure that a new session cannot cure."""
+        try:
+            self._run_sessions(stop)
+        finally:
+            self._state.keep_tasks(())
+            self._state.cache.close()
+
+    def _run_sessions(self, stop: Event) -> None:
         give_up_at = time.monotonic() + FIRST_CONTACT_SECONDS
         while not stop.is_set():
             try:
@@ -80,7 +95,7 @@ class Worker:
                 self.health.interruptions.inc()
                 self._report_outage(trouble)
                 stop.wait(1)
-            except Interrupted as trouble:
+            except (Interrupted, StoreDamaged) as trouble:
                 self._failures += 1
                 if self._failures == MAX_FAILURES:
                     raise RunError(f"giving up after {MAX_FAILURES} failures in a row: {trouble}") from None
@@ -110,6 +125,7 @@ class Worker:
             self._state_seemed_lost &= self.health.problem is not None
             if session.committer.commits or answered_at > ready_since + HEALTHY_SECONDS:
                 self._failures = 0
+        session.save_to_cache()
 
     def _report_outage(self, trouble: Unreachable) -> None:
         try:
@@ -128,3 +144,20 @@ class Worker:
         self.health.interruptions.inc()
         self.health.problem = f"starting over: {cause}"
         log.warning("%s", self.health.problem)
+
+
+def open_cache(config: Config, metrics: Metrics) -> tuple[Config, Cache]:
+    """The config comes back with a client id under which the group will give the same partitions again."""
+    if (directory := storage.directory(config)) is None:
+        return config, NoCache()
+    from stream_cp.kafka.disk_cache import DiskCache
+
+    cache = DiskCache(config, directory, metrics)
+    if config.labels.max_pending == Labels().max_pending:
+        log.warning(
+            "state.directory is set, but labels.max_pending lets only %s predictions wait in a partition:"
+            " raise it if more should",
+            f"{config.labels.max_pending:,}",
+        )
+    options = {"client.id" if config.kafka.client == "confluent" else "client_id": cache.client_id}
+    return replace(config, kafka=replace(config.kafka, options=options | config.kafka.options)), cache

@@ -61,6 +61,13 @@ class StoreError(RunError):
 class StoreDamaged(StoreError):
     """A table's files are damaged or gone. A new store may well work."""
 
+    def __init__(self, message: str, detail: str) -> None:
+        super().__init__(message, detail)
+        self.detail = detail
+
+    def __str__(self) -> str:
+        return f"{self.args[0]} ({self.detail})"
+
 
 class Storage(Protocol):
     """Holds the stores of one operator and of its variants."""

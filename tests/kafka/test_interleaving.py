@@ -50,8 +50,8 @@ def test_records_are_served_between_every_two_transactions_of_a_snapshot(job, in
     job.settle(job.start())
     all_keys = [message.key.split() for message in job.messages("changelog", trimmed_too=True)]
     last_delta = max(place for place, key in enumerate(all_keys) if key[0] == b"delta")
-    while_busy = groupby(all_keys[:last_delta], lambda key: key[0])
-    lengths = [len([*run]) for kind, run in while_busy if kind == b"snapshot"]
+    while_busy = groupby(all_keys[:last_delta], lambda key: key[:2])
+    lengths = [len([*run]) for (kind, _), run in while_busy if kind == b"snapshot"]
     assert max(int(piece) for kind, _, piece in all_keys[:last_delta] if kind == b"snapshot") > 10
     assert max(lengths) == changelog.PIECES_PER_TRANSACTION
     assert checker.problems(job) == []

@@ -101,7 +101,7 @@ def error_in(directory: Path, cause: object) -> StoreError:
         remedy = "No stored state is lost: make room, and start again"
         return StoreError(f"state.directory {directory} is full ({full}). {remedy}")
     if any(words in text for words in _DAMAGED):
-        return StoreDamaged(f"a file in state.directory {directory} is damaged or gone ({text})")
+        return StoreDamaged(f"a file in state.directory {directory} is damaged or gone", text)
     if os.strerror(errno.EMFILE) in text:
         text += ". Raise the limit with ulimit -n"
     return StoreError(f"cannot use state.directory {directory}: {text}")

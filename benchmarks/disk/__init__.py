@@ -1,0 +1,1 @@
+"""Millions of predictions that wait on disk, as in docs/disk.md. Linux only."""
