@@ -56,7 +56,7 @@ def main(count):
     best = min(cpu for _, on_disk, cpu, *_ in rows if not on_disk)
     for size, on_disk, cpu, elapsed, resident, full, peak in rows:
         print(
-            f"{size:,} {'on disk' if on_disk else 'in memory'}: {cpu:.1f} µs of CPU and {elapsed:.1f} µs elapsed"
-            f" an event with its label, {best / cpu:.0%} of memory's throughput; peak {resident:,.0f} MB resident;"
-            f" {full:,.0f} MB on disk when all wait, and at most {peak:,.0f}"
+            f"{size:,} {'on disk' if on_disk else 'in memory'}: {cpu:.1f} µs of CPU and {elapsed:.1f} µs"
+            f" elapsed an event with its label, {best / cpu:.0%} of memory's throughput; peak {resident:,.0f}"
+            f" MB resident; {full:,.0f} MB on disk when all wait, and at most {peak:,.0f}"
         )

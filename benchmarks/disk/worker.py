@@ -1,7 +1,7 @@
 """A real worker with one partition, on a real broker: its pauses in a snapshot, its restarts and its memory.
 
 The predictions are loaded and labelled with confluent-kafka, which is quicker. Pauses are measured on both
-clients, and restarts on the default one. A pause is the time between two regions, for a `read_committed` reader.
+clients, and restarts on the default one. A pause is the time between two committed regions, as read.
 """
 
 import re
@@ -145,10 +145,11 @@ class Job:
                 assigned = float(wait_for(lambda: re.search(r"assigned at (\S+)", self.worker.log))[1])
                 wait_for(lambda since=assigned: traffic.times[-1] > since, LONGEST_SECONDS)
                 served = min(at for at in traffic.times if at > assigned)
+                read = self.worker.metric("restored_records_total")
                 print(
                     f"SIGKILL, {'with' if keeps_directory else 'without'} its directory: serving"
-                    f" {served - assigned:.1f} s after it got its partition, and {served - launched:.1f} s after"
-                    f" launch; {self.worker.metric('restored_records_total'):,.0f} records read; {self.sizes()}",
+                    f" {served - assigned:.1f} s after it got its partition, and {served - launched:.1f} s"
+                    f" after launch; {read:,.0f} records read; {self.sizes()}",
                     flush=True,
                 )
         wait_for(self.deployment.caught_up, LONGEST_SECONDS, pause=1)

@@ -320,6 +320,14 @@ spec:
           annotations:
             summary: Workers are {{ $value | humanize }} records behind.
             runbook_url: docs/operations.md#streamcplagging
+        # Compaction, a snapshot or a reset can need as much again as the state takes.
+        - alert: StreamCpDiskFilling
+          expr: stream_cp_disk_free_bytes < stream_cp_disk_bytes / 2
+          for: 10m
+          labels: {severity: warning}
+          annotations:
+            summary: Worker {{ $labels.instance }} has only {{ $value | humanize }}B of disk left for its state.
+            runbook_url: docs/operations.md#streamcpdiskfilling
         - alert: StreamCpWorkerDown
           expr: up{job=~".*stream-cp.*"} == 0 or stream_cp_ready == 0
           for: 5m

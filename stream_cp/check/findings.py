@@ -13,7 +13,7 @@ from typing import Any, Literal, NamedTuple
 from msgspec import structs
 from rich.filesize import decimal
 
-from stream_cp.check.footprint import footprint
+from stream_cp.check.footprint import DISK_ADVISED_BYTES
 from stream_cp.check.sample import Sample
 from stream_cp.check.sizing import PendingEstimate, estimate_pending
 from stream_cp.config.schema import Config, Labels
@@ -93,11 +93,11 @@ def findings(config: Config, samples: Sequence[Sample], missing: Sequence[str]) 
         since = -inf if samples[-1].whole else min((label.time for label in labels.values()), default=inf)
         recent = [event for event in decoded_events if (event.time or 0) >= since]
         can_estimate = recent and (pairs or all(sample.whole for sample in samples))
-        yield _check_state_size(
-            estimate_pending(operator, recent, delays, samples[0].partitions) if can_estimate else None,
-            samples[0].partitions,
-            config,
-        )
+        tasks = samples[0].partitions
+        size = estimate_pending(operator, recent, delays, tasks) if can_estimate else None
+        yield _check_state_size(size, tasks, config)
+        if size:
+            yield from _check_disk(size, tasks, config)
 
 
 def _prediction(event: Record) -> Any:
@@ -257,20 +257,41 @@ def _check_state_size(size: PendingEstimate | None, tasks: int, config: Config) 
         )
     capacity = config.labels.max_pending * tasks * size.variants
     waiting = roughly(min(size.waiting, capacity))
-    ids, pool = config.labels.max_settled, config.calibration.window_size or config.calibration.freeze_after
-    other_bytes = footprint(pool * tasks * size.variants, 0, ids * tasks * size.variants).memory_bytes
     text = (
         f"At {round(size.events_per_second, 2):,g} events a second, {size.labelled:.0%} of them labelled,"
-        f" about {waiting:,} predictions wait: {decimal(int(waiting * size.bytes_each))} over all workers."
-        f" Finished ids, and one full pool a partition, add {decimal(other_bytes)}."
+        f" about {waiting:,} predictions wait"
     )
-    if size.extra_bytes:
+    if config.state.directory:
+        disk = decimal(size.disk_bytes(min(size.waiting, capacity)))
+        text += (
+            f". Give state.directory {disk} over all workers. Finished ids, and one full pool a partition,"
+            f" take {decimal(size.other.memory_bytes)} of memory."
+        )
+    else:
+        text += (
+            f": {decimal(int(waiting * size.bytes_each))} over all workers."
+            f" Finished ids, and one full pool a partition, add {decimal(size.other.memory_bytes)}."
+        )
+    if size.extra.memory_bytes and not config.state.directory:
         keys = {
             "labels.mature_after": config.labels.mature_after,
             "labels.revise_within": config.labels.revise_within,
             "events.variant": config.events.variant,
         }
-        text += f" For {' and '.join(filter(keys.get, keys))}, add {decimal(size.extra_bytes)}."
+        text += f" For {' and '.join(filter(keys.get, keys))}, add {decimal(size.extra.memory_bytes)}."
     if size.waiting > capacity:
         return Finding("warn", "State", f"{text} That fills labels.max_pending, so some expire early.")
     return Finding("ok", "State", text)
+
+
+def _check_disk(size: PendingEstimate, tasks: int, config: Config) -> Iterator[Finding]:
+    """What it takes to let every prediction wait for its label, if the config does not provide for it."""
+    memory = int(size.waiting * size.bytes_each) + size.extra.memory_bytes
+    disk = decimal(size.disk_bytes(size.waiting))
+    each = size.waiting / tasks / size.variants
+    limit = f"raise labels.max_pending above {roughly(each):,}" if each > config.labels.max_pending else ""
+    if config.state.directory and limit:
+        yield Finding("warn", "Disk", f"So that none expires early, {limit}. They then need {disk} of disk.")
+    elif not config.state.directory and memory > DISK_ADVISED_BYTES:
+        remedy = f"set state.directory, with {disk} of disk over all workers{limit and f', and {limit}'}"
+        yield Finding("warn", "Disk", f"All that waits would take {decimal(memory)} of memory: {remedy}.")

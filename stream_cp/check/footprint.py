@@ -2,22 +2,41 @@
 
 from msgspec import Struct
 
+# An entry on disk has its id a second time, and two keys.
+_KEY_BYTES = 20
+# The disk to give, as a multiple of the entries' bytes. RocksDB frees what was removed only when it compacts,
+# and a checkpoint or a snapshot keeps the files that it began with.
+_ROOM = 3
+# `state.directory` is advised when it would save this much memory.
+DISK_ADVISED_BYTES = 500_000_000
+
 
 class Footprint(Struct, frozen=True):
-    """A size in the changelog or a state file, and in a worker's memory."""
+    """A size in the changelog or a state file, and in memory; and the disk to give with `state.directory`."""
 
     stored_bytes: int
     memory_bytes: int
+    disk_bytes: int
 
 
-# The size of one entry, measured on two-class predictions with UUIDs for ids.
-_SCORE = Footprint(8, 9)
-_PENDING = Footprint(141, 340)
-_SETTLED = Footprint(42, 190)
+def disk_bytes(stored_bytes: float, id_bytes: float) -> int:
+    """The disk to give for one entry of a table."""
+    return round(_ROOM * (stored_bytes + id_bytes + _KEY_BYTES))
+
+
+def _entry(stored_bytes: int, memory_bytes: int) -> Footprint:
+    return Footprint(stored_bytes, memory_bytes, disk_bytes(stored_bytes, id_bytes=36))
+
+
+# The size of one entry, measured on two-class predictions with UUIDs for ids. A score is in two checkpoints
+# while one replaces the other.
+_SCORE = Footprint(8, 9, 16)
+_PENDING = _entry(141, 340)
+_SETTLED = _entry(42, 190)
 # A label that may be revised; and with variants, one that is remembered, and an id's outcomes.
-_REVISABLE, _KNOWN, _COMPARED = Footprint(175, 370), Footprint(168, 360), Footprint(68, 250)
+_REVISABLE, _KNOWN, _COMPARED = _entry(175, 370), _entry(168, 360), _entry(68, 250)
 # What `labels.mature_after` adds to a prediction that waits.
-_IMMATURE = Footprint(49, 230)
+_IMMATURE = _entry(49, 230)
 
 
 def footprint(
@@ -36,4 +55,5 @@ def footprint(
     return Footprint(
         sum(count * each.stored_bytes for count, each in parts),
         sum(count * each.memory_bytes for count, each in parts),
+        sum(count * each.disk_bytes for count, each in parts),
     )

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from msgspec import structs
 
-from stream_cp.check.footprint import footprint
+from stream_cp.check.footprint import Footprint, disk_bytes, footprint
 from stream_cp.config.durations import span
 from stream_cp.config.schema import Config
 from stream_cp.engine.audit import auditor
@@ -25,12 +25,19 @@ class PendingEstimate(NamedTuple):
     events_per_second: float
     # The share of audited events whose label comes within `labels.wait`.
     labelled: float
-    # How many predictions wait at any one time, and the memory of each.
+    # How many predictions wait at any one time, and the memory of each, or else its disk.
     waiting: float
     bytes_each: float
-    # The variants in the sample, or 1, and the memory that the tables for labels and variants add.
+    disk_bytes_each: float
+    # The variants in the sample, or 1, and what the tables for labels and variants add.
     variants: int
-    extra_bytes: int
+    extra: Footprint
+    # The finished ids, and one full pool for each partition and variant.
+    other: Footprint
+
+    def disk_bytes(self, waiting: float) -> int:
+        """The disk to give `state.directory`, over all workers, if so many predictions wait."""
+        return int(waiting * self.disk_bytes_each) + self.extra.disk_bytes + self.other.disk_bytes
 
 
 def estimate_pending(
@@ -53,6 +60,9 @@ def estimate_pending(
     if not table or first == last:
         return None
     table_bytes = getsizeof(table) + sum(getsizeof(id) + getsizeof(entry) for id, entry in table.entries())
+    on_disk = fmean(
+        disk_bytes(len(id.encode()) + len(entry), len(id.encode())) for id, entry in table.entries()
+    )
 
     # Leave out the newest events, whose labels have had no time to come.
     horizon = last - max(delays.values(), default=0)
@@ -63,13 +73,15 @@ def estimate_pending(
     labelled = fmean(delays.get(event.id, inf) <= join.wait for event in old_enough)
     # Little's law: the number that wait is the arrival rate times the mean wait.
     audited_rate, variants = rate * config.labels.audit_fraction, max(len(operator.variants), 1)
-    extra = _extra_bytes(config, join, audited_rate, labelled, variants, tasks)
+    extra = _extra(config, join, audited_rate, labelled, variants, tasks)
+    pool = config.calibration.window_size or config.calibration.freeze_after
+    other = footprint(pool * tasks * variants, 0, config.labels.max_settled * tasks * variants)
     return PendingEstimate(
-        rate, labelled, audited_rate * fmean(waits), table_bytes / len(table), variants, extra
+        rate, labelled, audited_rate * fmean(waits), table_bytes / len(table), on_disk, variants, extra, other
     )
 
 
-def _extra_bytes(config: Config, join: Join, rate: float, labelled: float, variants: int, tasks: int) -> int:
+def _extra(config: Config, join: Join, rate: float, labelled: float, variants: int, tasks: int) -> Footprint:
     """`rate` is of the events that wait for a label, over all variants."""
     labels = config.labels
     most = labels.max_pending * tasks
@@ -81,4 +93,4 @@ def _extra_bytes(config: Config, join: Join, rate: float, labelled: float, varia
         revisable=ceil(min(applied * within, most * variants)),
         known=ceil(min(rate / variants * labelled * join.wait, most)) * has_variants,
         compared=labels.max_settled * tasks * has_variants,
-    ).memory_bytes
+    )

@@ -9,6 +9,7 @@ from typer import Option
 
 from stream_cp.cli.options import KafkaConfig, Overrides
 from stream_cp.config import loading
+from stream_cp.engine import storage
 from stream_cp.errors import RunError
 from stream_cp.report.terminal import printable
 
@@ -26,6 +27,7 @@ def check(
     from stream_cp.check.stored_findings import stored_findings
 
     settings = loading.load(config, overrides or [])
+    storage.directory(settings)  # a worker would refuse it without the extra
     samples, missing = read_samples(settings, records)
     partitions = next((each.partitions for each in samples if each.topic == settings.events.topic), None)
     found = [*findings(settings, samples, missing), *stored_findings(settings, partitions)]

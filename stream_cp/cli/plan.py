@@ -8,10 +8,11 @@ from typing import Annotated
 
 from msgspec import to_builtins
 from rich.console import Console
+from rich.filesize import decimal
 from rich.table import Table
 from typer import Option
 
-from stream_cp.check.footprint import Footprint
+from stream_cp.check.footprint import DISK_ADVISED_BYTES, Footprint
 from stream_cp.cli.options import AsJson, ConfidenceLevel
 from stream_cp.cli.reporting import prose_console
 from stream_cp.cli.requirements import Requirements, Workload, requirements
@@ -130,6 +131,9 @@ def _notes(figures: Requirements, risk: float, workload: Workload) -> Iterator[s
     yield f"State in all, for two classes and {figures.pending:,} waiting predictions:"
     yield f"  {_sizes(figures.state)} once coverage is within the tolerance"
     yield f"  {_sizes(figures.full_state)} once every pool is full"
+    if figures.pending:
+        disk, saved = figures.full_state.disk_bytes / 1e6, figures.waiting_state.memory_bytes / 1e6
+        yield f"  state.directory would need {disk:,.0f} MB of disk, and take {saved:,.0f} MB out of memory"
     if workload.event_rate is None:
         yield "Give --event-rate and --label-delay for the time, and for the predictions that wait."
 
@@ -146,6 +150,9 @@ def _warnings(figures: Requirements, workload: Workload) -> Iterator[str]:
         yield f"Raise labels.max_pending above {revisable:,.0f}, or labels cannot be corrected for that long."
     if workload.label_delay > span("wait", labels.wait, timed=True):
         yield f"Raise labels.wait from {labels.wait}, or predictions expire before their labels come."
+    if figures.waiting_state.memory_bytes > DISK_ADVISED_BYTES:
+        disk, memory = decimal(figures.full_state.disk_bytes), decimal(figures.waiting_state.memory_bytes)
+        yield f"Set state.directory, with {disk} of disk in all, or what waits takes {memory} of memory."
     if figures.coverage.labels > Calibration().freeze_after:
         yield f"Raise calibration.freeze_after to {figures.coverage.labels:,}, or pools stop short of it."
 

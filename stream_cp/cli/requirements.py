@@ -57,6 +57,8 @@ class Requirements(Struct, frozen=True):
     # The size of the state once `coverage` is reached, and once every pool is full.
     state: Footprint
     full_state: Footprint
+    # The part of either that waits for labels, corrections or variants, and that can go on disk.
+    waiting_state: Footprint
 
 
 def requirements(level: Level, tolerance: Fraction, risk: Fraction, workload: Workload) -> Requirements:
@@ -92,6 +94,7 @@ def requirements(level: Level, tolerance: Fraction, risk: Fraction, workload: Wo
         pending=pending,
         state=size(min(ceil(coverage.events * workload.audit_fraction), most_scores) * variants),
         full_state=size(most_scores * variants),
+        waiting_state=size(settled=0, compared=0),
     )
 
 

@@ -1,8 +1,11 @@
 """Chooses where a config keeps the join's tables."""
 
+import os
+from importlib.util import find_spec
 from pathlib import Path
 
 from stream_cp.config.schema import Config
+from stream_cp.errors import UsageError
 from stream_cp.state.memory import MemoryStorage
 from stream_cp.state.store import Storage, TableName
 
@@ -18,7 +21,14 @@ def kept_in_memory(config: Config) -> tuple[TableName, ...]:
 
 
 def directory(config: Config) -> Path | None:
-    return Path(config.state.directory).expanduser().absolute() if config.state.directory else None
+    """`state.directory`, if it is set. Raises `UsageError` if what it needs is not installed."""
+    if config.state.directory is None:
+        return None
+    if not find_spec("fcntl"):
+        raise UsageError("state.directory needs the file locks of Linux or macOS: remove it from the config")
+    if not find_spec("rocksdict"):
+        raise UsageError("state.directory needs the extra 'disk': pip install 'stream-cp[disk]'")
+    return Path(os.path.expanduser(config.state.directory)).absolute()  # noqa: PTH111, as Path's can raise
 
 
 def for_one_run(config: Config) -> Storage:

@@ -1,4 +1,5 @@
 import json
+import re
 
 import pytest
 
@@ -134,3 +135,23 @@ def test_variants_are_noticed_counted_and_sized():
     assert "At 20 events a second" in said.replace("20.01", "20")
     assert "For labels.revise_within and events.variant, add " in said
     assert "fail Variants" in found(payments("live", "shadow"), *settings, "events.max_variants=1")
+
+
+def test_the_disk_is_advised_when_what_waits_would_take_much_memory():
+    samples = [events(), labels(range(0, 1_000, 2))]
+    assert "Disk" not in found(samples, "labels.wait=1d")
+    said = found(samples, "labels.wait=30d")
+    assert re.search(
+        r"warn Disk All that waits would take \d\.\d GB of memory: set state.directory, with", said
+    )
+    assert "raise labels.max_pending above 13,000,000" in said
+
+
+def test_with_a_directory_the_size_is_of_the_disk_and_a_low_limit_is_named():
+    samples, settings = [events(), labels(range(0, 1_000, 2))], ["labels.wait=30d", "state.directory=unused"]
+    needed = re.search(r"warn Disk .* above 13,000,000. They then need (\S+ GB)", found(samples, *settings))[
+        1
+    ]
+    said = found(samples, *settings, "labels.max_pending=20000000")
+    assert f"about 13,000,000 predictions wait. Give state.directory {needed}" in said
+    assert "warn" not in said.partition("State")[2]

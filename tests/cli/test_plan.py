@@ -4,6 +4,7 @@ import json
 import random
 import tracemalloc
 import uuid
+from contextlib import closing
 from fractions import Fraction
 from itertools import product
 
@@ -16,9 +17,10 @@ from typer.testing import CliRunner
 from stream_cp import IntervalCalibrator, bounds
 from stream_cp.check.footprint import footprint
 from stream_cp.cli import app
+from stream_cp.config.loading import load
 from stream_cp.conformal import planning
 from stream_cp.diagnostics.recorder import Recorder
-from stream_cp.engine import persistence
+from stream_cp.engine import persistence, storage
 from stream_cp.errors import UsageError
 from stream_cp.state.memory import MemoryTable
 from tests.conformal.test_pac import filled, fits
@@ -188,3 +190,21 @@ def test_corrections_and_variants_add_their_memory():
     assert memory("--revise-within 1h") - memory("") == footprint(revisable=36_000).memory_bytes
     assert memory("--mature") - memory("") == footprint(immature=36_000).memory_bytes
     assert memory("--variants 2") > 2 * memory("")
+
+
+def test_the_disk_is_advised_for_a_long_wait_and_not_for_a_short_one():
+    long, short = "--event-rate 100 --label-delay 30d", "--event-rate 100 --label-delay 1h"
+    disk = figures(long)["full_state"]["disk_bytes"]
+    assert f"Set state.directory, with {disk / 1e9:.1f} GB of disk" in " ".join(run(long).stderr.split())
+    assert "state.directory" not in run(short).stderr
+
+
+def test_the_disk_to_give_is_three_times_that_of_real_tables(tmp_path):
+    driver, rng = Driver("classification"), random.Random(0)
+    for _ in range(2_000):
+        driver.event(str(uuid.UUID(int=rng.getrandbits(128))), {"legit": (p := rng.random()), "fraud": 1 - p})
+    with closing(storage.for_one_run(load(None, ["task=regression", f"state.directory={tmp_path}"]))) as disk:
+        disk.store(None)["pending"].apply(driver.operator.join.pending.entries())
+        disk.database.checkpoint(tmp_path / "copy")
+    size = sum(path.stat().st_size for path in tmp_path.glob("copy/*.sst"))
+    assert footprint(pending=2_000).disk_bytes == pytest.approx(3 * size, rel=0.1)

@@ -276,6 +276,21 @@ tests:
           - {labels: '{alertname="StreamCpDeadLetters", job="slow"}', value: 1}
           - {labels: '{alertname="StreamCpLagging", job="slow"}', value: 1}
 
+  - name: a disk with less room than half of the state, but not for a moment
+    interval: 1m
+    input_series:
+      - {series: 'stream_cp_disk_bytes{job="tight"}', values: 100x20}
+      - {series: 'stream_cp_disk_free_bytes{job="tight"}', values: 45x20}
+      - {series: 'stream_cp_disk_bytes{job="roomy"}', values: 100x20}
+      - {series: 'stream_cp_disk_free_bytes{job="roomy"}', values: 55x20}
+      - {series: 'stream_cp_disk_bytes{job="compacting"}', values: 100x20}
+      - {series: 'stream_cp_disk_free_bytes{job="compacting"}', values: 100x15 10x4}
+    promql_expr_test:
+      - expr: *firing
+        eval_time: 20m
+        exp_samples:
+          - {labels: '{alertname="StreamCpDiskFilling", job="tight"}', value: 1}
+
   - name: workers that are down, not ready or gone, but not one that restarts
     interval: 1m
     input_series:

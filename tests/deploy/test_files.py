@@ -12,6 +12,7 @@ from stream_cp.kafka.worker import Worker
 from stream_cp.monitoring.findings import FINDERS
 from tests.kafka.conftest import need
 from tests.kafka.prometheus import DEPLOY, write_rules
+from tests.pages import blocks
 
 RULES = (DEPLOY / "prometheus" / "rules.yaml").read_text()
 ALERTS = re.findall(r"- alert: (\w+)", RULES)
@@ -97,3 +98,22 @@ def test_kustomize_builds_and_its_config_loads_with_what_the_pod_is_given(monkey
     config = load(DEPLOY / "kubernetes" / "config.toml", [override])
     Worker(config)
     assert f"containerPort: {config.metrics.host_and_port()[1]}" in built
+
+
+def test_the_disk_component_gives_each_worker_a_volume_for_its_state(tmp_path):
+    need("kustomize")
+    shutil.copytree(DEPLOY, tmp_path / "deploy")
+    (overlay := tmp_path / "overlay").mkdir()
+    (shown,) = blocks((DEPLOY.parent / "docs" / "disk.md").read_text(), "yaml")
+    (overlay / "kustomization.yaml").write_text(shown)
+    built = output("kustomize", "build", overlay)
+    assert {"StatefulSet", "Deployment"} & {*re.findall(r"^kind: (\w+)", built, re.MULTILINE)} == {
+        "StatefulSet"
+    }
+    directory = re.search(r"- --set\s+- state\.directory=(\S+)", built)[1]
+    volume = re.search(rf"mountPath: {directory}\s+name: (\w+)", built)[1]
+    assert re.search(rf"volumeClaimTemplates:\s+- metadata:\s+name: {volume}\n", built)
+    assert "storage: 100Gi" in built
+    assert "strategy:" not in built
+    group = re.search(r"USER \d+:(\d+)", (DEPLOY / "Dockerfile").read_text())[1]
+    assert f"fsGroup: {group}" in built

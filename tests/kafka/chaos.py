@@ -2,11 +2,13 @@
 
 import argparse
 import random
+import re
+import shutil
 import signal
 import sys
 import tempfile
 import time
-from collections import defaultdict
+from collections import Counter, defaultdict
 from contextlib import suppress
 from itertools import pairwise
 from pathlib import Path
@@ -31,6 +33,15 @@ WORKER_FAULTS = [
     *("freeze", "freeze_before_commit", "freeze_mid_restore"),
 ]
 FAULTS = [*BROKER_FAULTS, *CUTS, *WORKER_FAULTS]
+DISK_FAULTS = [
+    "delete_directory",
+    "delete_directory_in_use",
+    "swap_for_old_copy",
+    "swap_for_anothers",
+    "damage_directory",
+]
+# Each of a worker's two databases has about six files open, and its data files, which come and go.
+LIMITS = {"connections": MOST_CONNECTIONS, "state files": 2 * 25}
 
 
 class Strike(NamedTuple):
@@ -46,12 +57,15 @@ class Campaign:
     """Two workers serve steady traffic from start to end, with default timeouts and through the proxy.
 
     The faults of workers strike a third, which is started for each, so that the two can show any leak.
-    The traffic has defaults, corrections and variants, unless it is `plain`.
+    The traffic has defaults, corrections and variants, unless it is `plain`. With `disk`, each of the three
+    keeps its state in a directory of its own.
     """
 
-    def __init__(self, cluster, deployment, seed, settings=(), *, plain=False):
+    def __init__(self, cluster, deployment, seed, settings=(), *, plain=False, disk=False):
         self.cluster, self.deployment, self.rng = cluster, deployment, random.Random(seed)
-        self.plain = plain
+        self.plain, self.disk = plain, disk
+        # The third worker's directory as it was after each of its turns.
+        self._copies = []
         self.settings = [*([f"labels.wait={WAIT_SECONDS}s"] if plain else revised_labels.SETTINGS), *settings]
         self.broker_faults = BrokerFaults(cluster, deployment, self.rng, self._served)
         self.workers, self.strikes, self.report = {}, [], []
@@ -66,7 +80,7 @@ class Campaign:
                 f"kafka.options.client_id={name}",
             ]
             self.workers[name] = self.deployment.start(
-                *self.settings, *own, prelude=faults.FREQUENT_SNAPSHOTS
+                *self.settings, *own, *self._place(name), prelude=faults.FREQUENT_SNAPSHOTS + self._prelude()
             )
         self.control = Control(self.cluster.address, self.deployment.topic("control"), PARTITIONS)
         records = traffic if self.plain else revised_labels.traffic
@@ -81,6 +95,8 @@ class Campaign:
         for worker in self.workers.values():
             worker.stop()
         self.report.append(f"{len(plan)} faults, {feeder.events:,} events")
+        if self.disk:
+            self.report.append(f"directories: {dict(self._restores())}")
         if self.plain:
             return self._leaks(before, after) + checker.problems(self.deployment, WAIT_SECONDS)
         # Defaults wait for a repartitioned topic, so an outage there can fill any variant's table.
@@ -124,6 +140,65 @@ class Campaign:
     def freeze_mid_restore(self):
         self._thaw(self._third_with(faults.FREEZE_MID_RESTORE))
 
+    def delete_directory(self):
+        self._between_two_turns(lambda: shutil.rmtree(self._directory("third")), "is missing")
+
+    def delete_directory_in_use(self):
+        worker = self.workers[name := self.rng.choice([*self.workers])]
+        before = worker.metric("disk_rebuilds_total", cause="damaged")
+        shutil.rmtree(self._directory(name), ignore_errors=True)
+        worker.wait_for("disk_rebuilds_total", before + 1, cause="damaged")
+
+    def swap_for_old_copy(self):
+        self._between_two_turns(lambda: self._swap(self.rng.choice(self._copies)))
+
+    def swap_for_anothers(self):
+        """For a copy of a running worker's, which may change while it is copied."""
+        self._between_two_turns(lambda: self._swap(self._directory(self.rng.choice([*self.workers]))))
+
+    def damage_directory(self):
+        def flip_a_byte_in_each_checkpoint():
+            for folder in self._directory("third").glob("*-saved-*"):
+                if files := sorted(path for path in folder.iterdir() if path.stat().st_size):
+                    data = bytearray((path := self.rng.choice(files)).read_bytes())
+                    data[self.rng.randrange(len(data))] ^= 0xFF
+                    path.write_bytes(data)
+
+        self._between_two_turns(flip_a_byte_in_each_checkpoint)
+
+    def _between_two_turns(self, change, logged=""):
+        """The third worker is killed, its directory is changed, and it must serve again."""
+        worker = self._third_at_work()
+        _copy(self._directory("third"), copy := self._directory(f"copy-{len(self._copies)}"))
+        self._copies.append(copy)
+        time.sleep(self.rng.uniform(0, 3))
+        worker.kill()
+        change()
+        (worker := self._third_at_work()).stop()
+        assert logged in worker.log
+
+    def _swap(self, source):
+        shutil.rmtree(self._directory("third"))
+        _copy(source, self._directory("third"))
+
+    def _restores(self):
+        """How often the workers' logs say that a directory was used, and why not."""
+        said = r"the state of partition \d+ in \S+ (goes up to|is \w+)"
+        return Counter(each for worker in self.deployment.workers for each in re.findall(said, worker.log))
+
+    def _directory(self, name):
+        return self.deployment.folder / f"{self.deployment.group}-state" / name
+
+    def _place(self, name):
+        return [f"state.directory={self._directory(name)}"] * self.disk
+
+    def _prelude(self):
+        return faults.FREQUENT_CHECKPOINTS * self.disk
+
+    def _start_third(self, fault=""):
+        settings = [*self.settings, *QUICK_FAILOVER, *self._place("third")]
+        return self.deployment.start(*settings, prelude=self._prelude() + fault)
+
     def _strike(self, fault):
         began, before = time.time(), self._counts()
         getattr(self.broker_faults if fault in BROKER_FAULTS else self, fault)()
@@ -142,14 +217,14 @@ class Campaign:
             time.sleep(self.rng.uniform(1, 20))
 
     def _third_at_work(self):
-        worker = self.deployment.start(*self.settings, *QUICK_FAILOVER)
+        worker = self._start_third()
         worker.wait_for("predictions_total", 1)
         time.sleep(self.rng.uniform(0, 0.5))
         return worker
 
     def _third_with(self, fault):
         """A worker that has signalled itself at the planted point."""
-        worker = self.deployment.start(*self.settings, *QUICK_FAILOVER, prelude=fault)
+        worker = self._start_third(fault)
         wait_for(lambda: "planted" in worker.log)
         return worker
 
@@ -203,7 +278,7 @@ class Campaign:
             f"a worker has {now[name]} {name}, and had {then[name]}"
             for then, now in zip(before, after, strict=True)
             for name in now
-            if now[name] > (MOST_CONNECTIONS if name == "connections" else then[name])
+            if now[name] > LIMITS.get(name, then[name])
         ]
 
     def slow_recoveries(self):
@@ -226,6 +301,11 @@ class Campaign:
         return found
 
 
+def _copy(source, target):
+    with suppress(shutil.Error):  # files come and go
+        shutil.copytree(source, target)
+
+
 def _longest_pause(times, strike):
     """A pause belongs to the fault during which it ends. It may start just before that fault does."""
     return max(end - start for start, end in pairwise(times) if strike.began < end <= strike.ended)
@@ -246,23 +326,26 @@ def first_starts(cluster, folder, count, settings):
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--faults", type=int, default=2 * len(FAULTS))
-    parser.add_argument("--only", nargs="+", choices=FAULTS, default=FAULTS, metavar="FAULT")
+    parser.add_argument("--faults", type=int, help="by default, each kind twice")
+    parser.add_argument("--only", nargs="+", choices=FAULTS + DISK_FAULTS, metavar="FAULT")
     parser.add_argument("--first-starts", type=int, default=0, help="jobs to start before the campaign")
     parser.add_argument("--plain", action="store_true", help="no defaults, corrections or variants")
+    parser.add_argument("--disk", action="store_true", help="with state.directory, and faults of it")
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--set", action="append", default=[], metavar="KEY=VALUE")
     arguments = parser.parse_args()
     folder, order = Path(tempfile.mkdtemp(prefix="stream-cp-chaos-")), random.Random(arguments.seed)
-    plan = [
-        each for _ in range(arguments.faults) for each in order.sample(arguments.only, len(arguments.only))
-    ]
+    kinds = arguments.only or FAULTS + DISK_FAULTS * arguments.disk
+    count = 2 * len(kinds) if arguments.faults is None else arguments.faults
+    plan = [each for _ in range(count) for each in order.sample(kinds, len(kinds))]
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     print(f"logs are in {folder}", file=sys.stderr)
     with Cluster(folder) as cluster:
         found = first_starts(cluster, folder, arguments.first_starts, arguments.set)
         with Deployment(cluster.address, folder, partitions=PARTITIONS) as deployment:
-            campaign = Campaign(cluster, deployment, arguments.seed, arguments.set, plain=arguments.plain)
-            found += campaign.run(plan[: arguments.faults]) + campaign.slow_recoveries()
+            campaign = Campaign(
+                cluster, deployment, arguments.seed, arguments.set, plain=arguments.plain, disk=arguments.disk
+            )
+            found += campaign.run(plan[:count]) + campaign.slow_recoveries()
     print(*campaign.report, *(found or ["The checker found nothing wrong."]), sep="\n")
     sys.exit(bool(found))

@@ -68,7 +68,13 @@ def at_once(call):
 
 
 @pytest.fixture
-def new_job(monkeypatch):
+def on_disk():
+    """Whether the workers of jobs in memory have a `state.directory`. A test may parametrize it."""
+    return bool(os.environ.get("STREAM_CP_TEST_DISK"))
+
+
+@pytest.fixture
+def new_job(monkeypatch, on_disk, tmp_path_factory):
     """Makes jobs on Kafka in memory. No step of their workers depends on how long the last one took."""
     monkeypatch.setattr(session, "REFRESH_SECONDS", -1)
     monkeypatch.setattr(chore, "PAUSE_SECONDS", -1)
@@ -78,7 +84,9 @@ def new_job(monkeypatch):
         monkeypatch.setattr(module, "in_background", at_once)
     monkeypatch.setattr(budget, "WORK_SECONDS", inf)
     with ExitStack() as stack:
-        yield lambda partitions=1: stack.enter_context(Job(partitions))
+        yield lambda partitions=1: stack.enter_context(
+            Job(partitions, tmp_path_factory.mktemp("state") if on_disk else None)
+        )
 
 
 @pytest.fixture

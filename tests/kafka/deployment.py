@@ -85,7 +85,7 @@ class WorkerProcess:
         return {int(s.labels["partition"]) for s in self.samples() if s.name == "stream_cp_pool_size"}
 
     def resources(self):
-        """Its threads, its TCP connections and its other descriptors, from Linux's /proc."""
+        """Its threads, TCP connections, files of state and other descriptors, from Linux's /proc."""
         process, targets = Path(f"/proc/{self.process.pid}"), []
         for descriptor in (process / "fd").iterdir():
             with suppress(FileNotFoundError):
@@ -95,10 +95,12 @@ class WorkerProcess:
         connected = {f"socket:[{row[9]}]" for row in rows if row[3] != "0A"}
         connections = sum(target in connected for target in targets)
         threads = len([*(process / "task").iterdir()])
+        files = sum(bool(re.search(r"/stream-cp-(live|saved)-", target)) for target in targets)
         return {
             "threads": threads,
             "connections": connections,
-            "other descriptors": len(targets) - connections,
+            "other descriptors": len(targets) - connections - files,
+            "state files": files,
         }
 
     def wait_for(self, name, value, **labels):

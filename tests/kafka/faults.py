@@ -28,6 +28,11 @@ changelog.SLACK_BYTES, changelog.GROWTH, changelog.INTERLEAVE_ABOVE_BYTES = 50_0
 FREQUENT_SNAPSHOTS = """
 from stream_cp.kafka import changelog
 changelog.SLACK_BYTES, changelog.GROWTH = 200_000, 1.3
+changelog.INTERLEAVE_ABOVE_BYTES, changelog.MAX_MESSAGE_BYTES, changelog.PIECES_PER_TRANSACTION = 0, 50_000, 2
+"""
+FREQUENT_CHECKPOINTS = """
+from stream_cp.kafka import disk_cache
+disk_cache.CHECKPOINT_SECONDS, disk_cache.SHARE_OF_TIME = 2, 1
 """
 SNAPSHOT_AT_ONCE = "changelog.SLACK_BYTES, changelog.GROWTH = 0, 1"
 

@@ -32,7 +32,7 @@ ON_DRIFT = {
 }
 
 # Matches the queries about variants or corrections. Only a job that has them exports those metrics.
-OPTIONAL = re.compile("variant|compared|revised")
+OPTIONAL = re.compile("variant|compared|revised|disk")
 
 
 def dashboard_queries():
@@ -123,10 +123,15 @@ def test_a_calm_stream_fires_nothing_and_a_drift_fires_its_alerts(deploy, tmp_pa
         )
 
 
-def test_variants_and_corrections_reach_the_rules_and_the_dashboard(deploy, tmp_path):
+def test_variants_corrections_and_the_disk_reach_the_rules_and_the_dashboard(deploy, tmp_path):
     need("prometheus")
     deployment, rng, target = deploy("classification"), random.Random(0), f"127.0.0.1:{free_port()}"
-    settings = [*SETTINGS, "events.variant=model", "labels.revise_within=1h"]
+    settings = [
+        *SETTINGS,
+        "events.variant=model",
+        "labels.revise_within=1h",
+        f"state.directory={tmp_path}/state",
+    ]
     deployment.start(f"metrics.address={target}", *settings)
 
     def records(ids):

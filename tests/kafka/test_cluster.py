@@ -52,6 +52,12 @@ def test_a_short_fault_campaign(cluster, deployment, client, plan):
     assert campaign.strikes[0].interruptions == 0
 
 
+@pytest.mark.long
+def test_a_short_fault_campaign_on_disk(cluster, deployment):
+    plan = ["kill_mid_snapshot", "swap_for_old_copy", "delete_directory_in_use"]
+    assert chaos.Campaign(cluster, deployment, seed=0, disk=True).run(plan) == []
+
+
 @on_both_clients
 @pytest.mark.long
 def test_a_worker_starts_on_the_two_brokers_that_answer(cluster, deployment):

@@ -4,9 +4,9 @@ from pathlib import Path
 
 from prometheus_client import CollectorRegistry
 
-from stream_cp.config.loading import load
-from stream_cp.kafka.health import Health
+from stream_cp.kafka.worker import Worker
 from stream_cp.monitoring.metrics import Metrics
+from tests.kafka.memory.job import Job
 from tests.monitoring.streams import stream
 
 
@@ -43,9 +43,8 @@ def test_counters_start_at_zero_and_gauges_leave_with_their_partition():
     assert value(metrics, "pool_size", partition="0") is None
 
 
-def test_the_manual_lists_exactly_the_metrics():
-    metrics = Metrics(load(None, ["task=regression", "events.variant=model"]))
-    Health(metrics)
+def test_the_manual_lists_exactly_the_metrics(tmp_path):
+    metrics = Worker(Job().config("events.variant=model", f"state.directory={tmp_path}")).metrics
     served = {
         family.name.removeprefix("stream_cp_") + "_total" * (family.type == "counter")
         for family in metrics.registry.collect()

@@ -1,11 +1,9 @@
-"""What the join promises a store, and what a store's tables promise in return."""
+"""What the join promises a store. test_tables.py has what a store's tables promise in return."""
 
 from collections import Counter
 from types import SimpleNamespace
 
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 
 from stream_cp.config.loading import load
 from stream_cp.engine.operator import Operator
@@ -66,18 +64,3 @@ def test_the_calls_to_a_store_do_not_grow_with_the_batch():
         return [table.calls for table in store.values()]
 
     assert calls(500) == calls(5)
-
-
-@given(st.lists(st.lists(st.sampled_from("abcde"))))
-def test_the_changes_of_a_table_repeat_its_entries_and_their_order(rounds):
-    table, copy = MemoryTable(), MemoryTable()
-    table.changes()
-    for ids in rounds:
-        for step, id in enumerate(ids):
-            if id in table:
-                table.remove_many([id])
-            else:
-                table.put_many({id: bytes([step % 256])})
-                table.trim(3)
-        copy.apply(table.changes())
-        assert list(copy.entries()) == list(table.entries()) == list(table.items())

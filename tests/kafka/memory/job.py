@@ -27,7 +27,7 @@ class Process:
     """
 
     def __init__(self, cluster, config, seed):
-        self.connection = Connection(cluster, self._reach)
+        self.connection, self.config = Connection(cluster, self._reach), config
         with mock.patch.object(worker, "choose", return_value=self.connection.client):
             self.worker = worker.Worker(config, seed)
         self.ended = self._stopping = False
@@ -124,8 +124,9 @@ class Process:
 class Job:
     """A regression job's topics and workers. It has the methods that `checker.problems` needs."""
 
-    def __init__(self, partitions=1):
-        self.cluster, self.processes = Cluster(), []
+    def __init__(self, partitions=1, folder=None):
+        """With a `folder`, each worker gets the first directory in it that no running worker has."""
+        self.cluster, self.processes, self.folder = Cluster(), [], folder
         for role in ("events", "labels", "regions", "outcomes"):
             self.cluster.create(self.topic(role), partitions)
 
@@ -155,6 +156,10 @@ class Job:
         return load(None, ["task=regression", "calibration.confidence_level=0.9", *topics, *kafka, *settings])
 
     def start(self, *settings, seed=None):
+        if self.folder:
+            taken = {process.config.state.directory for process in self.running}
+            free = next(path for n in count() if (path := f"{self.folder}/{n}") not in taken)
+            settings = [f"state.directory={free}", *settings]
         self.processes.append(Process(self.cluster, self.config(*settings), seed))
         return self.processes[-1]
 
