@@ -1,11 +1,12 @@
 """One task with no Kafka client takes all the events, and then all their labels in random order.
 
 It makes its deltas, snapshots and checkpoints as a worker does. CPU time is the process's, so it includes
-RocksDB's threads, and the making of the records is taken off. The peak memory includes their shuffled order.
+RocksDB's threads, and the making of the records is taken off.
 """
 
 import gc
-import resource
+import json
+import os
 import tempfile
 import time
 from concurrent.futures import ProcessPoolExecutor
@@ -13,6 +14,7 @@ from multiprocessing import get_context
 from pathlib import Path
 
 from benchmarks.disk import stream
+from benchmarks.disk.memory import peak_megabytes
 from benchmarks.speed.standalone_task import EVENTS, LABELS, StandaloneTask
 from stream_cp.state.disk.folders import bytes_used
 
@@ -20,15 +22,15 @@ MILLION, CHUNK = 10**6, 10_000
 START_MS = 1_700_000_000_000
 
 
-def serve(count, on_disk):
+def serve(count, on_disk, order):
     """The CPU µs and the elapsed µs for an event and its label, the peak MB resident, and the MB on disk."""
-    with tempfile.TemporaryDirectory() as folder:
+    with tempfile.TemporaryDirectory() as folder, order.open() as lines:
         settings = [f"labels.topic={LABELS}", "output.outcomes=outcomes"]
         task = StandaloneTask([*stream.SETTINGS, *settings, *[f"state.directory={folder}"] * on_disk])
         gc.freeze()  # as `stream-cp run` does
         gc.set_threshold(100_000)
         events = (range(start, min(start + CHUNK, count)) for start in range(0, count, CHUNK))
-        phases = [(EVENTS, stream.event, events), (LABELS, stream.label, stream.shuffled(count, CHUNK))]
+        phases = [(EVENTS, stream.event, events), (LABELS, stream.label, map(json.loads, lines))]
         cpu, elapsed, sent, outcomes, sizes = -time.process_time(), -time.monotonic(), 0, 0, []
         for topic, make, chunks in phases:
             task.add(LABELS if topic == EVENTS else EVENTS, [])
@@ -42,17 +44,19 @@ def serve(count, on_disk):
                     outcomes += sum(each.to.topic == "outcomes" for each in records)
         cpu, elapsed = cpu + time.process_time(), elapsed + time.monotonic()
     assert outcomes == count
-    resident = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024
     full = sizes[len(sizes) // 2]
-    return cpu / count * 1e6, elapsed / count * 1e6, resident / 1e6, full / 1e6, max(sizes) / 1e6
+    return cpu / count * 1e6, elapsed / count * 1e6, peak_megabytes(os.getpid()), full / 1e6, max(sizes) / 1e6
 
 
 def main(count):
     """Memory is measured before and after the rest, and each ratio is to the quicker of the two."""
     small, rows = min(count, MILLION), []
     for size, on_disk in [(small, False), (small, True), (count, True), (small, False)]:
-        with ProcessPoolExecutor(1, get_context("spawn")) as process:
-            rows.append((size, on_disk, *process.submit(serve, size, on_disk).result()))
+        with ProcessPoolExecutor(1, get_context("spawn")) as process, tempfile.TemporaryDirectory() as folder:
+            # The labels' order is in a file, so that it is no part of the memory that is measured.
+            with (order := Path(folder, "order")).open("w") as file:
+                file.writelines(f"{numbers}\n" for numbers in stream.shuffled(size, CHUNK))
+            rows.append((size, on_disk, *process.submit(serve, size, on_disk, order).result()))
     best = min(cpu for _, on_disk, cpu, *_ in rows if not on_disk)
     for size, on_disk, cpu, elapsed, resident, full, peak in rows:
         print(

@@ -17,6 +17,7 @@ from confluent_kafka import OFFSET_END, Consumer, Producer, TopicPartition
 from kafka import OffsetSpec
 
 from benchmarks.disk import stream
+from benchmarks.disk.memory import peak_megabytes
 from tests.kafka.broker import Broker
 from tests.kafka.deployment import CLIENTS, Deployment, wait_for
 
@@ -106,8 +107,7 @@ class Job:
         self.serve_all("labels", chunks, "outcomes_total")
 
     def sizes(self):
-        status = Path(f"/proc/{self.worker.process.pid}/status").read_text()
-        resident = int(re.search(r"VmHWM:\s*(\d+)", status)[1]) * 1024 / 1e6
+        resident = peak_megabytes(self.worker.process.pid)
         waiting, disk = self.worker.metric("pending"), self.worker.metric("disk_bytes") / 1e6
         return f"{waiting:,.0f} wait, {disk:,.0f} MB on disk, peak {resident:,.0f} MB resident"
 
@@ -172,3 +172,4 @@ def main(size):
                 if directory:
                     job.restarts()
                     job.label(waiting)
+                    job.snapshot(CLIENTS[0])  # now of a pool that large

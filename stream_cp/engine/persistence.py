@@ -23,15 +23,14 @@ Tables = Container[tuple[str | None, TableName]]
 def snapshot(
     operator: Operator, bookmark: Any, *, interleaved: bool = False, leaving_out: Tables = ()
 ) -> Iterator[bytes]:
-    """All of the state, in pieces. Unless `interleaved`, the operator must wait until the last is taken.
+    """All of the state as it is at this call, in pieces. The operator may go on while they are taken.
 
-    `bookmark` is the host's position in its input, which is stored with the state. The tables of
-    `leaving_out` are stored in some other way.
+    `bookmark` is the host's position in its input, which is stored with the state. `interleaved` says that
+    deltas will be stored between the pieces. The tables of `leaving_out` are stored in some other way.
     """
-    write = saves.write_interleaved if interleaved else saves.write
-    return write(
-        *(_whole(each, _made_under(operator), bookmark, leaving_out) for each in _with_variants(operator))
-    )
+    made_under = _made_under(operator)
+    sections = (_whole(each, made_under, bookmark, leaving_out) for each in _with_variants(operator))
+    return saves.write(*sections, interleaved=interleaved)
 
 
 def start_journals(operator: Operator) -> None:

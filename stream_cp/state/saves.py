@@ -8,7 +8,7 @@ below are stored, so none may change.
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
-from itertools import chain, islice, starmap
+from itertools import chain, islice
 from typing import Any, NamedTuple
 
 import msgspec
@@ -103,18 +103,16 @@ class Section(NamedTuple):
     checkpoint: Checkpoint
 
 
-def write(*sections: Section) -> Iterator[bytes]:
-    """The frames of one save, made one at a time as they are asked for. The last section has no variant."""
-    return frames.wrap(chain.from_iterable(starmap(_parts, sections)))
+def write(*sections: Section, interleaved: bool = False) -> Iterator[bytes]:
+    """The frames of one save, made one at a time as they are asked for. The last section has no variant.
 
-
-def write_interleaved(*sections: Section) -> Iterator[bytes]:
-    """As `write`, for an operator that goes on. What the sections share with it is copied at this call."""
-    copies = [
-        Section({pool: np.array(each) for pool, each in scores.items()}, changes, _copy(checkpoint))
+    Checkpoints are encoded at this call, since they may share objects with an operator that goes on.
+    """
+    parts = [
+        chain(_scores(dict(scores)), _entries(changes, checkpoint.variant), [_encode(checkpoint)])
         for scores, changes, checkpoint in sections
     ]
-    return frames.wrap(chain.from_iterable(starmap(_parts, copies)), frames.INTERLEAVED)
+    return frames.wrap(chain.from_iterable(parts), frames.INTERLEAVED if interleaved else frames.PLAIN)
 
 
 class Reader:
@@ -162,22 +160,19 @@ def read_checkpoint(pieces: Iterable[bytes]) -> Checkpoint:
     raise StateError("is cut short")
 
 
-def _copy(checkpoint: Checkpoint) -> Checkpoint:
-    return msgspec.msgpack.decode(_encode(checkpoint), type=Checkpoint)
-
-
-def _parts(
-    scores: Mapping[str, Any], changes: Mapping[TableName, Iterable[Change]], checkpoint: Checkpoint
-) -> Iterator[bytes]:
-    for pool, values in scores.items():
-        raw = np.asarray(values, _FLOAT).view(np.uint8)
+def _scores(scores: dict[str, Any]) -> Iterator[bytes]:
+    """Lets go of each pool's copy once it is written, since the rest of a snapshot can take minutes."""
+    for pool in [*scores]:
+        raw = np.asarray(scores.pop(pool), _FLOAT).view(np.uint8)
         for start in range(0, len(raw), _FRAME_BYTES):
             yield _encode(Scores(pool, raw[start : start + _FRAME_BYTES].tobytes()))
+
+
+def _entries(changes: Mapping[TableName, Iterable[Change]], variant: str | None) -> Iterator[bytes]:
     for table, entries in changes.items():
         remaining = iter(entries)
         while batch := list(islice(remaining, _FRAME_ENTRIES)):
-            if len(body := _encode(Entries(table, batch, checkpoint.variant))) <= _FRAME_BYTES:
+            if len(body := _encode(Entries(table, batch, variant))) <= _FRAME_BYTES:
                 yield body
             else:
-                yield from (_encode(Entries(table, [change], checkpoint.variant)) for change in batch)
-    yield _encode(checkpoint)
+                yield from (_encode(Entries(table, [change], variant)) for change in batch)

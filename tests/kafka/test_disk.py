@@ -190,6 +190,19 @@ def test_a_directory_that_is_deleted_under_a_worker_is_rebuilt_and_locked_again(
         job.start(f"state.directory={directory}")
 
 
+def test_so_is_the_database_of_a_second_partition_once_the_directory_is_back(new_job, monkeypatch):
+    monkeypatch.setattr(disk_cache, "TAIL_BYTES", 0)
+    (job := new_job(2)).send(events(range(100)))
+    job.settle(worker := job.start())
+    shutil.rmtree(job.folder / "0")
+    (job.folder / "0").mkdir()
+    job.send(("events", b"{bad") for _ in range(2))  # so that a checkpoint has nothing to write first
+    job.settle()
+    job.send(labels(range(100)))
+    job.settle()
+    assert (rebuilds(worker), checker.problems(job)) == (["damaged"] * 2, [])
+
+
 def test_two_workers_never_share_a_directory(job, directory):
     job.settle(first := job.start())
     with pytest.raises(RunError, match=f"{directory} is in use by another worker: give each worker its own"):

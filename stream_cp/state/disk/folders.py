@@ -24,7 +24,7 @@ _OWN_FILE = re.compile(
     r"|rocksdict-config\.json|stream-cp\.(state|manifest)"
 )
 _FULL = [os.strerror(number) for number in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)]
-_DAMAGED = ["Corruption", os.strerror(errno.ENOENT)]
+_DAMAGED = ["Corruption", "NotFound", os.strerror(errno.ENOENT)]
 
 
 def new_name(directory: Path, role: str) -> Path:
