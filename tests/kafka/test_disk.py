@@ -35,6 +35,13 @@ def directory(job):
     return Path(job.folder, "0")
 
 
+@pytest.fixture
+def eager_checkpoints(monkeypatch):
+    """One is due after every commit."""
+    monkeypatch.setattr(disk_cache, "CHECKPOINT_SECONDS", 0)
+    monkeypatch.setattr(disk_cache, "SHARE_OF_TIME", float("inf"))
+
+
 def rebuilds(worker):
     return [cause for cause in CAUSES for _ in range(int(worker.metric("disk_rebuilds_total", cause=cause)))]
 
@@ -80,9 +87,9 @@ def test_a_new_job_has_nothing_to_rebuild(job):
 
 @pytest.mark.parametrize("ending", ["error", "kill"])
 @pytest.mark.parametrize("step", [*COMMIT_STEPS, "trim"])
-def test_work_that_is_not_committed_never_reaches_a_checkpoint(job, interleaved, monkeypatch, step, ending):
-    monkeypatch.setattr(disk_cache, "CHECKPOINT_SECONDS", 0)
-    monkeypatch.setattr(disk_cache, "SHARE_OF_TIME", float("inf"))
+def test_work_that_is_not_committed_never_reaches_a_checkpoint(
+    job, interleaved, eager_checkpoints, step, ending
+):
     job.send(traffic(200))
     worker = job.start()
     worker.run_to(step, lambda: len(job.messages("regions")) > 100)
@@ -190,8 +197,7 @@ def test_a_directory_that_is_deleted_under_a_worker_is_rebuilt_and_locked_again(
         job.start(f"state.directory={directory}")
 
 
-def test_so_is_the_database_of_a_second_partition_once_the_directory_is_back(new_job, monkeypatch):
-    monkeypatch.setattr(disk_cache, "TAIL_BYTES", 0)
+def test_so_is_the_database_of_a_second_partition_once_the_directory_is_back(new_job, eager_checkpoints):
     (job := new_job(2)).send(events(range(100)))
     job.settle(worker := job.start())
     shutil.rmtree(job.folder / "0")
