@@ -17,7 +17,7 @@ from tests.kafka import checker, faults
 from tests.kafka.conftest import on_both_clients
 from tests.kafka.deployment import labelled, wait_for
 from tests.kafka.memory.client import COMMIT_STEPS
-from tests.kafka.test_changelog import restore_sample
+from tests.kafka.test_changelog import SAMPLE, restore_sample
 from tests.kafka.test_changing import ALL, ON, assert_once, checked, events, labels, serve, state
 from tests.kafka.traffic import traffic
 
@@ -260,6 +260,21 @@ def test_finished_ids_are_remembered_when_their_table_changes_its_place(job, mon
         monkeypatch.setattr(storage, "MOST_SETTLED_IN_MEMORY", limit)
         serve(job, labelled(range(20)))
     assert_once(job, range(20), range(20))
+
+
+@pytest.mark.parametrize("later", [0, 1])
+def test_a_stored_directory_is_used_unless_the_layout_has_changed(job, directory, monkeypatch, caplog, later):
+    """A change of the layout that forgets to raise `checkpoints.LAYOUT` fails here."""
+    restore_sample(job, SAMPLE.with_name("format-2-changelog.json.gz"))
+    shutil.unpack_archive(SAMPLE.with_name("layout-1-directory.zip"), directory)
+    monkeypatch.setattr(checkpoints, "LAYOUT", checkpoints.LAYOUT + later)
+    worker = restart_and_label(job, [])
+    assert rebuilds(worker) == ["damaged"] * (checkpoints.LAYOUT != 1)
+    assert ("was made by another release" in caplog.text) == (checkpoints.LAYOUT != 1)
+    job.send(labels(checker.stored_states(job)[0].tables["pending"], 0))
+    job.settle()
+    assert (worker.metric("pending"), checker.problems(job)) == (0, [])
+    assert len(rebuilds(worker)) == (checkpoints.LAYOUT != 1)
 
 
 def test_a_config_that_is_refused_costs_no_rebuild(job):

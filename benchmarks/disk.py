@@ -2,7 +2,7 @@
 
 import argparse
 
-from benchmarks.disk import task, worker
+from benchmarks.on_disk import task, worker
 
 PARTS = {"task": task.main, "worker": worker.main}
 

@@ -16,8 +16,8 @@ from threading import Event, Thread
 from confluent_kafka import OFFSET_END, Consumer, Producer, TopicPartition
 from kafka import OffsetSpec
 
-from benchmarks.disk import stream
-from benchmarks.disk.memory import peak_megabytes
+from benchmarks.on_disk import stream
+from benchmarks.on_disk.memory import peak_megabytes
 from tests.kafka.broker import Broker
 from tests.kafka.deployment import CLIENTS, Deployment, wait_for
 
@@ -64,6 +64,7 @@ class Traffic:
             if reader.consume(10_000, 0.01):
                 self.times.append(time.time())
         reader.close()
+        job.flush()
 
 
 class Job:
@@ -86,12 +87,15 @@ class Job:
             self._producer.produce(topic, value, partition=0)
         self._producer.poll(0)
 
+    def flush(self):
+        assert self._producer.flush(120) == 0
+
     def serve_all(self, role, chunks, counter):
         self.start("confluent")
         sent = 0
         for values in chunks:
             self.send(role, values)
-            self._producer.flush()
+            self.flush()
             wait_for(lambda goal=sent: self.worker.metric(counter) >= goal, LONGEST_SECONDS, pause=0.5)
             sent += len(values)
         wait_for(lambda: self.worker.metric(counter) >= sent, LONGEST_SECONDS, pause=0.5)

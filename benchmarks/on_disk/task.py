@@ -13,8 +13,8 @@ from concurrent.futures import ProcessPoolExecutor
 from multiprocessing import get_context
 from pathlib import Path
 
-from benchmarks.disk import stream
-from benchmarks.disk.memory import peak_megabytes
+from benchmarks.on_disk import stream
+from benchmarks.on_disk.memory import peak_megabytes
 from benchmarks.speed.standalone_task import EVENTS, LABELS, StandaloneTask
 from stream_cp.state.disk.folders import bytes_used
 
