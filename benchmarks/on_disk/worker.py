@@ -4,6 +4,7 @@ The predictions are loaded and labelled with confluent-kafka, which is quicker. 
 clients, and restarts on the default one. A pause is the time between two committed regions, as read.
 """
 
+import os
 import re
 import shutil
 import signal
@@ -129,7 +130,8 @@ class Job:
             times = [began, *(at for at in traffic.times if at > began), time.time()]
         pause = max(later - earlier for earlier, later in pairwise(times))
         print(
-            f"{client}: snapshot and trim in {took:.0f} s, longest pause {pause:.2f} s; {self.sizes()}",
+            f"{client}: snapshot and trim in {took:.0f} s, longest pause {pause:.2f} s, at a load"
+            f" average of {os.getloadavg()[0]:.1f}; {self.sizes()}",
             flush=True,
         )
         self.worker.stop()

@@ -92,6 +92,8 @@ class _Writing:
     lookahead: list[Outgoing] = field(default_factory=list)
     # Whether the task's last transaction was one of this snapshot.
     had_turn: bool = False
+    # The records of the last delta between its pieces.
+    delta_records: int = 1
 
 
 class Changelog:
@@ -239,9 +241,9 @@ class Changelog:
     def write_delta(self, bookmark: Any) -> list[Outgoing]:
         """The records that store what has changed since the last delta or snapshot."""
         self.state_number, self.bookmark = self.state_number + 1, bookmark
-        if self._writing:
-            self._writing.had_turn = False
         self._uncommitted = [*self._records("delta", [persistence.delta(self.operator, bookmark)])]
+        if writing := self._writing:
+            writing.had_turn, writing.delta_records = False, len(self._uncommitted)
         return self._uncommitted
 
     def begin_snapshot(self, bookmark: Any, *, of_new_state: bool = False) -> None:
@@ -258,10 +260,16 @@ class Changelog:
         )
 
     def write_snapshot(self, share: float) -> list[Outgoing]:
-        """The snapshot's records for the next transaction, of which an interleaved one takes this share."""
+        """The snapshot's records for the next transaction, of which an interleaved one takes at most `share`.
+
+        Such a one takes twice the records of the last delta. So it holds up a calm stream only briefly, and
+        still outruns a backlog.
+        """
         writing = self._writing
         assert writing
-        count = ceil(share * PIECES_PER_TRANSACTION) if writing.is_interleaved else PIECES_PER_TRANSACTION
+        count = PIECES_PER_TRANSACTION
+        if writing.is_interleaved:
+            count = min(ceil(share * count), 2 * writing.delta_records)
         pieces = [*writing.lookahead, *islice(writing.pieces, count + 1 - len(writing.lookahead))]
         self._uncommitted, writing.lookahead, writing.had_turn = pieces[:count], pieces[count:], True
         return self._uncommitted

@@ -1,5 +1,6 @@
 """The contract of a `Table`, which both stores are held to, against a plain dict."""
 
+import resource
 from contextlib import closing, contextmanager
 from itertools import islice
 
@@ -118,3 +119,14 @@ def test_a_checkpoint_keeps_its_moment_whatever_is_done_to_its_source_or_its_cop
             pending.trim(0)
     assert b"".join(checkpoints.read_rest(tmp_path / "saved")) == b"the rest"
     assert [*tmp_path.iterdir()] == [tmp_path / "saved"]
+
+
+def test_a_database_may_have_more_files_than_the_soft_limit_allowed(tmp_path):
+    before = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (256, before[1]))
+    try:
+        with closing(on_disk(tmp_path)) as storage:
+            storage.database.open()
+        assert resource.getrlimit(resource.RLIMIT_NOFILE)[0] > 256
+    finally:
+        resource.setrlimit(resource.RLIMIT_NOFILE, before)

@@ -5,6 +5,7 @@ a checkpoint: a consistent copy that shares the database's immutable files throu
 """
 
 import os
+import resource
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, suppress
 from functools import cache
@@ -22,6 +23,9 @@ _WRITE_BUFFER_BYTES, _FILE_BYTES = 2**24, 2**25
 # Shared by all databases of a process. The system's page cache holds far more.
 _BLOCK_CACHE_BYTES = 2**24
 _BLOOM_BITS_PER_KEY = 10
+# A scan of more entries than this reads so many bytes of a file at once.
+_LONG_SCAN, _READ_AHEAD_BYTES = 100_000, 2**20
+_MOST_OPEN_FILES = 2**20
 
 # A key with its value, or with None to delete it.
 Write = tuple[bytes, bytes | None]
@@ -53,6 +57,7 @@ class Database:
 
     def open(self) -> _Families:
         if self._families is None:
+            _allow_open_files()
             try:
                 self.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
                 if (held := folders.lock(self.folder)) is not None:
@@ -93,6 +98,8 @@ class Database:
         """So many entries from that key on, as they are at this call. There must be that many."""
         options = rocksdict.ReadOptions()
         options.fill_cache(False)  # type: ignore[call-arg]
+        if count > _LONG_SCAN:
+            options.set_readahead_size(_READ_AHEAD_BYTES)
         return self._scan(self.open().entries.iter(options), start, count)
 
     def checkpoint(self, folder: Path) -> None:
@@ -146,6 +153,15 @@ class Database:
                     self.fail(error)
                 self.fail(folders.ENTRY_MISSING)
             yield key(), value()
+
+
+def _allow_open_files() -> None:
+    """RocksDB keeps each file open, and the usual soft limit of 1,024 would end at about 10 GB."""
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    wanted = _MOST_OPEN_FILES if hard == resource.RLIM_INFINITY else min(hard, _MOST_OPEN_FILES)
+    if 0 <= soft < wanted:
+        with suppress(ValueError, OSError):
+            resource.setrlimit(resource.RLIMIT_NOFILE, (wanted, hard))
 
 
 @cache
