@@ -20,7 +20,7 @@ LAYERS = [
     ["diagnostics"],
     ["bounds", "kinds"],
     ["conformal"],
-    ["errors", "renamed"],
+    ["errors", "plurals", "renamed"],
 ]
 
 
