@@ -87,7 +87,7 @@ class DiskCache:
         # When each partition that has a checkpoint was last this worker's.
         self._assigned_at = {_partition(role): time.monotonic() for role in self._checkpoints().values()}
         self._rebuilds = metrics.counter(
-            "disk_rebuilds", "Times that state.directory was of no use.", "cause"
+            "disk_rebuilds", "Restores that could not use state.directory.", "cause"
         )
         for cause in get_args(Cause):
             self._rebuilds.labels(cause)
@@ -133,7 +133,7 @@ class DiskCache:
     def update(self, served: Collection[Changelog], assigned: Collection[int]) -> None:
         """Makes one checkpoint at most, unless a trim would otherwise leave others stale."""
         now, made_one = time.monotonic(), False
-        for changelog in filter(self._has_news, served):
+        for changelog in filter(self._has_changed, served):
             saved = self._saved.get(changelog.partition.partition, _Saved())
             is_due = changelog.replay_bytes >= saved.due_at_bytes or now >= saved.due_at
             goes_stale = (changelog.trim_before or 0) > (saved.last_record.offset if saved.last_record else 0)
@@ -147,7 +147,7 @@ class DiskCache:
 
     def save(self, served: Collection[Changelog]) -> None:
         deadline = time.monotonic() + STOPPING_SECONDS
-        for changelog in filter(self._has_news, served):
+        for changelog in filter(self._has_changed, served):
             if time.monotonic() < deadline:
                 self._checkpoint(changelog)
 
@@ -205,7 +205,7 @@ class DiskCache:
         log.info("%s goes up to offset %d of the changelog", self._its_state(partition), last.offset)
         return True
 
-    def _has_news(self, changelog: Changelog) -> bool:
+    def _has_changed(self, changelog: Changelog) -> bool:
         saved = self._saved.get(changelog.partition.partition, _Saved())
         return changelog.is_committed and changelog.last_record not in (None, saved.last_record)
 

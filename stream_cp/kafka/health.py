@@ -9,6 +9,7 @@ from stream_cp.kafka.rate_limited_log import RateLimitedLog
 from stream_cp.kafka.records import Partition
 from stream_cp.monitoring.input_warnings import labels_unmatched, mostly_rejected, time_in_days, two_encodings
 from stream_cp.monitoring.metrics import Metrics
+from stream_cp.plurals import counted
 
 log = logging.getLogger(__name__)
 
@@ -103,7 +104,7 @@ class RestoreProgress:
         now = time.monotonic()
         is_due = bool(self._shown and offsets_left) and now > self._log_at
         if is_due:
-            log.info("restoring state: %s changelog offsets are left", f"{sum(offsets_left.values()):,}")
+            log.info("restoring state: %s left", counted(sum(offsets_left.values()), "changelog offset"))
         if is_due or not self._shown:
             self._log_at = now + PROGRESS_SECONDS
         self._shown = set(offsets_left)

@@ -21,6 +21,8 @@ from stream_cp.kafka.topics import TopicNames
 
 # The last header of a copy made by `repartition`: the time and the place of its original.
 ORIGIN = "stream-cp-origin"
+# The first byte of a value in the schema registry's wire format.
+_MAGIC_BYTE = 0
 
 
 class Messages:
@@ -34,7 +36,8 @@ class Messages:
         check_files_are_used(config.kafka)
         self._schemas = SchemaReaders(Registry(config.kafka)) if config.kafka.schema_registry else None
         self._parses_keys = self._schemas is not None and config.reads_keys
-        # With a labels topic, an event whose format cannot tell a label of zero from none has none.
+        # Protobuf reads a missing number as 0. If labels have their own topic, such a 0 in an event's label
+        # field is taken to mean that the event has no label.
         self._unset_if_zero = config.events.label if config.labels.topic else ""
 
     def of(self, records: Sequence[Received]) -> list[Message]:
@@ -57,12 +60,14 @@ class Messages:
             messages = [*map(self._with_parsed_key, messages)]
         if any(self._decoders):
             return [*map(self._parsed, messages)]
-        if self._schemas:
-            return [
-                self._parsed(each) if each.headers or (each.value and not each.value[0]) else each
-                for each in messages
-            ]
-        return [self._parsed(each) if each.value and not each.value[0] else each for each in messages]
+        # A value's schema is named by a header, or follows the magic byte. Other values are plain JSON.
+        by_header = self._schemas is not None
+        return [
+            self._parsed(each)
+            if (each.value and each.value[0] == _MAGIC_BYTE) or (by_header and each.headers)
+            else each
+            for each in messages
+        ]
 
     def _as_original(self, message: Message) -> Message:
         """A repartitioned copy with the time and the place of its original."""

@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from stream_cp.kafka.clients.interface import Admin
 from stream_cp.kafka.errors import StateLost
 from stream_cp.kafka.records import Partition
+from stream_cp.plurals import counted
 
 log = logging.getLogger(__name__)
 
@@ -22,7 +23,8 @@ def starting_offsets(
     for partition, offset in wanted.items():
         first, end = firsts[partition], ends[partition]
         if offset is not None and not first <= offset <= end:
-            cause = f"{first - offset:,} records aged out unread" if offset < first else "it was made anew"
+            lost = first - offset
+            cause = f"{counted(lost, 'record')} aged out unread" if lost > 0 else "the topic was made anew"
             problem = f"{partition} no longer has offset {offset}: {cause}"
             if not skip_lost_records:
                 raise StateLost(f"{problem}. To go on without them, use --set kafka.skip_lost_records=true")

@@ -25,6 +25,7 @@ from stream_cp.kafka.repartition import hash_of
 from stream_cp.kafka.restoring import Restore
 from stream_cp.kafka.task import PartitionTask
 from stream_cp.kafka.topics import Topics
+from stream_cp.plurals import counted
 
 log = logging.getLogger(__name__)
 
@@ -33,9 +34,10 @@ ASK_SECONDS = 0.5
 
 
 def is_due(admin: Admin, member: Member, topics: Topics) -> bool:
-    """Whether tasks may have read the source topics directly, and nothing has been copied since.
+    """Whether the move is still to be made: `kafka.repartition` is on, but has copied no record yet.
 
-    The sources' offsets say who committed them, unless they have expired or were set by hand.
+    The metadata of the source topics' committed offsets shows whether an earlier move has finished. If those
+    offsets have expired or were set by hand, the move is made to be safe.
     """
     copies = topics.partitions(topics.names.repartitioned)
     if not copies or any(admin.high_watermarks(copies).values()):
@@ -64,7 +66,7 @@ class Waiting:
 
 
 class Redistribution:
-    """The move, one poll or one transaction at a time. `tasks` are all of the job's, and none is served."""
+    """The move, one poll or one transaction at a time. It takes all of the job's tasks, stopped."""
 
     def __init__(
         self, reader: Reader, admin: Admin, member: Member, tasks: Sequence[PartitionTask], cache: Cache
@@ -74,7 +76,7 @@ class Redistribution:
         # The transactions that are still to be made, with None for each step of the work before them.
         self._parts: Iterator[TransactionPart | None] | None = None
         # Lines for the log, once all is committed.
-        self._news: list[str] = []
+        self._log_lines: list[str] = []
 
     def step(self, committer: Committer, membership: Membership, health: Health) -> bool:
         """Whether the move is done. The caller has finished any transaction that an outage cut short."""
@@ -88,7 +90,7 @@ class Redistribution:
                 committer.commit([part], membership)
             if part or time.monotonic() > deadline:
                 return False
-        for line in self._news:
+        for line in self._log_lines:
             log.info("%s", line)
         return True
 
@@ -102,34 +104,34 @@ class Redistribution:
         topics = self._tasks[0].topics
         sources = [at for at in topics.partitions(topics.names.sources) if at.partition < len(self._tasks)]
         in_group = {partition: self._member.committed(partition) for partition in sources}
-        reached = self._reached(in_group)
-        done = {partition: Committed(offset, COPYING) for partition, offset in reached.items()}
+        starts = self._copy_starts(in_group)
+        done = {partition: Committed(offset, COPYING) for partition, offset in starts.items()}
         if all(task.bookmark is None or task.bookmark.repartition for task in self._tasks):
             return iter([TransactionPart([], done)])
         # The broker fences a transaction through its offsets, so each repeats those that the group has.
-        return self._move({at: in_group[at] or Committed(offset) for at, offset in reached.items()}, done)
+        return self._move({at: in_group[at] or Committed(offset) for at, offset in starts.items()}, done)
 
     def _move(
         self, unchanged: dict[Partition, Committed], done: dict[Partition, Committed]
     ) -> Iterator[TransactionPart | None]:
         for task in self._tasks:  # resets come first, so that all tasks are under the same settings
-            self._news += yield from task.apply_resets()
+            self._log_lines += yield from task.apply_resets()
         operators = [task.operator for task in self._tasks]
         moved = yield from redistribute(operators, lambda id: hash_of(id) % len(operators))
-        self._news.append(f"{moved} waiting predictions have moved to the partitions of their ids")
+        self._log_lines.append(f"moved {counted(moved, 'waiting prediction')} to other partitions, by id")
         last: list[Outgoing] = []
         early = (record for task in self._tasks for record in _all_but_last(task.snapshot_after_move(), last))
         for records in _in_transactions(early):
             yield TransactionPart(records, unchanged)
         yield TransactionPart(last, done)
 
-    def _reached(self, in_group: Mapping[Partition, Committed | None]) -> dict[Partition, int]:
+    def _copy_starts(self, in_group: Mapping[Partition, Committed | None]) -> dict[Partition, int]:
         """Where the copying of each source partition begins."""
-        reached = self._admin.first_offsets(in_group)
+        starts = self._admin.first_offsets(in_group)
         for task in self._tasks:
             own = {at: committed for at, committed in in_group.items() if at.partition == task.number}
-            reached |= {at: to for at, to in task.wanted_offsets(own).items() if to is not None}
-        return reached
+            starts |= {at: to for at, to in task.wanted_offsets(own).items() if to is not None}
+        return starts
 
 
 def _all_but_last(records: Iterator[Outgoing], last: list[Outgoing]) -> Iterator[Outgoing]:

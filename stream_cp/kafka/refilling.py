@@ -10,6 +10,7 @@ from stream_cp.engine import resets
 from stream_cp.engine.operator import Operator
 from stream_cp.engine.steps import Steps
 from stream_cp.kafka.thresholds import Thresholds
+from stream_cp.plurals import counted
 
 log = logging.getLogger(__name__)
 
@@ -33,7 +34,7 @@ def warm_start(operator: Operator, partition: int, saved: Saved | None) -> list[
             *(partition, unknown[-1]),
         )
     elif scores := operator.warm_start(saved):
-        return [f"partition {partition} is warm-started with {scores} scores"]
+        return [f"partition {partition} is warm-started with {counted(scores, 'score')}"]
     else:
         log.info("partition %d has no empty pool that the warm start could fill", partition)
     return []

@@ -57,7 +57,7 @@ class PartitionTask:
         self.saved: dict[Partition, int] = {}
         self.thresholds = Thresholds(number, None)
         # Lines for the log, once the snapshot that they speak of is committed.
-        self._news: list[str] = []
+        self._log_lines: list[str] = []
         # The labels that `kafka.redistribution` has brought together with their events, by id.
         self._stranded: list[str] = []
         # The steps between a restore and `start`.
@@ -116,12 +116,12 @@ class PartitionTask:
     def start(self, offsets: dict[Partition, int], warm_start: Saved | None) -> None:
         """Begins to serve from `offsets`. It finishes `prepare`, and fills empty pools from `warm_start`."""
         self.prepare(inf)
-        self._news += refilling.warm_start(self.operator, self.number, warm_start)
+        self._log_lines += refilling.warm_start(self.operator, self.number, warm_start)
         # The stored offsets differ if lost records were skipped. The first transaction replaces them.
         stored = self._stored_offsets()
         self.inbox, self.saved = Inbox(offsets), {at: stored.get(at.topic, to) for at, to in offsets.items()}
         self.changelog.max_record_bytes = self.topics.max_record_bytes[self.topics.names.changelog]
-        if self._news:
+        if self._log_lines:
             self.changelog.begin_snapshot(self._new_bookmark(), of_new_state=True)
         if self.topics.names.repartitioned:
             self.operator.join.complete_to = -inf
@@ -169,7 +169,7 @@ class PartitionTask:
         return TransactionPart(pieces, self._offsets(self.changelog.number_after_commit), self._on_snapshot)
 
     def _prepare(self) -> Iterator[None]:
-        self._news = yield from self.apply_resets()
+        self._log_lines = yield from self.apply_resets()
         # Stranded labels are joined before any copied record is taken, so there are none after that.
         names, stored, self._stranded = self.topics.names, self._stored_offsets(), []
         if names.repartitioned and not any(map(stored.get, names.repartitioned)):
@@ -218,8 +218,8 @@ class PartitionTask:
 
     def _on_snapshot(self, offsets: list[int]) -> None:
         self.changelog.on_commit(offsets)
-        while self._news and not self.changelog.in_snapshot:
-            log.info("%s", self._news.pop(0))
+        while self._log_lines and not self.changelog.in_snapshot:
+            log.info("%s", self._log_lines.pop(0))
 
     def _warnings_of(self, results: Results) -> dict[str, str]:
         """A line for the log about the first dead letter of each reason, and the first alarm of each kind."""

@@ -319,7 +319,7 @@ def test_check_tries_the_config_against_the_state_and_writes_nothing(new_job):
     assert (refusal.grade, refusal.text.endswith('name = "change-score-1".')) == ("fail", True)
     assert checked(job, GROUPS, OSLO) == [
         ("ok", "Stored", "The state fits this config. 40 predictions wait in it."),
-        ("ok", "Reset", "'a' will empty pools: 2, with 30 scores."),
+        ("ok", "Reset", "'a' will empty 2 pools, with 30 scores."),
     ]
     assert checked(job, GROUPS, OSLO.replace("oslo", "Oslo"))[1].grade == "warn"
     assert checked(job, "task=classification")[0].grade == "fail"

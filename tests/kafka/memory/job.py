@@ -148,10 +148,10 @@ class Job:
         return self.cluster.logs[Partition(self.topic(role), number)]
 
     def config(self, *settings):
-        roles = {"events.topic": "events", "labels.topic": "labels", "output.topic": "regions"}
-        topics = [
-            f"{key}={self.topic(role)}" for key, role in {**roles, "output.outcomes": "outcomes"}.items()
-        ]
+        roles = {"events.topic": "events", "output.topic": "regions"}
+        if "task=anomaly" not in settings:  # which takes no labels
+            roles |= {"labels.topic": "labels", "output.outcomes": "outcomes"}
+        topics = [f"{key}={self.topic(role)}" for key, role in roles.items()]
         kafka = ["kafka.bootstrap_servers=memory", "kafka.group_id=job"]
         return load(None, ["task=regression", "calibration.confidence_level=0.9", *topics, *kafka, *settings])
 
