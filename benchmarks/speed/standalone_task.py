@@ -1,12 +1,12 @@
 """A worker's partition task with no Kafka client: records go in from lists, and every commit succeeds.
 
-This is the benchmarks' only use of the Kafka host's internals. It runs on the release too, so all that
-differs between the two versions is here.
+This is the benchmarks' only use of the Kafka host's internals. It runs on earlier commits too, so all
+that differs between the versions is here.
 """
 
 from math import inf
 
-from benchmarks.speed.versions import RELEASE
+from benchmarks.speed.versions import CURRENT, RELEASE
 from stream_cp.config.loading import load
 
 if RELEASE.is_imported():
@@ -22,8 +22,9 @@ else:
     from stream_cp.kafka.records import MAX_MESSAGE_BYTES, Partition, Received
     from stream_cp.kafka.task import PartitionTask
     from stream_cp.kafka.topics import TopicNames, Topics
-    from stream_cp.kafka.worker import open_cache
     from stream_cp.monitoring.metrics import Metrics
+if CURRENT.is_imported():
+    from stream_cp.kafka.worker import open_cache
 
 EVENTS, LABELS, REGIONS, CHANGELOG = "events", "labels", "regions", "job-changelog"
 
@@ -38,7 +39,7 @@ class StandaloneTask:
         names = TopicNames.of(config)
         layout = Topics(names, dict.fromkeys(names.all, 1), dict.fromkeys(names.all, MAX_MESSAGE_BYTES))
         metrics = Metrics(config)
-        self._cache = None if RELEASE.is_imported() else open_cache(config, metrics)[1]
+        self._cache = open_cache(config, metrics)[1] if CURRENT.is_imported() else None
         self._task = PartitionTask(0, config, layout, metrics, Messages(config), *filter(None, [self._cache]))
         self._offset = 0
         self._task.start(dict.fromkeys(self._task.partitions, 0), None)

@@ -4,6 +4,7 @@ That the runbook's settings cure their findings is tested in tests/monitoring.
 """
 
 import re
+import tempfile
 from collections import Counter
 
 import pytest
@@ -100,6 +101,18 @@ def lost_offsets(job):
     fails(job, "has lost its offsets", ON)
     set_offsets(job, reached)
     return [ON]
+
+
+@recovery("`state.directory` is full, or in use by another worker")
+def shared_directory(job):
+    """A full one is in test_disk.py."""
+    with tempfile.TemporaryDirectory() as folder:
+        job.settle(first := job.start(f"state.directory={folder}/0"))
+        fails(job, "in use by another worker", f"state.directory={folder}/0")
+        job.settle(first, second := job.start(f"state.directory={folder}/1"))
+        first.stop()
+        second.stop()
+    return []
 
 
 @recovery("records aged out unread")
