@@ -1,4 +1,4 @@
-"""Makes the `Kind`, sets or intervals, that a config's `task` asks for."""
+"""Makes the `Kind` of answer that a config's `task` asks for."""
 
 from typing import Any
 

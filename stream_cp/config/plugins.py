@@ -13,5 +13,7 @@ def resolve(key: str, name: str) -> Callable[..., Any]:
     except Exception as error:
         raise UsageError(f"{key}: cannot import {name!r}: {type(error).__name__}: {error}") from None
     if not callable(found):
-        raise UsageError(f'{key} must name a function, as in "mypackage.models:make", and {name!r} is none')
+        raise UsageError(
+            f'{key} must name a function, as in "mypackage.models:make", and {name!r} is not one'
+        )
     return found

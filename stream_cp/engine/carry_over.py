@@ -1,4 +1,4 @@
-"""Fits the predictions that wait for a label, or for a correction, to pools that did not make their regions.
+"""Updates predictions that wait for a label or a correction, after a reset or a move of partitions.
 
 Such a prediction is still judged by the region that it was given. That outcome says nothing of the new pool's
 threshold, so adaptation and the error monitor leave it out. Its score joins the new pool where that is valid.
@@ -7,7 +7,6 @@ threshold, so adaptation and the error monitor leave it out. Its score joins the
 from collections.abc import Callable, Collection, Sequence
 from typing import Any
 
-import msgspec
 from msgspec.structs import replace
 
 from stream_cp.conformal.corrections import Place
@@ -18,7 +17,7 @@ from stream_cp.diagnostics.batches import ABSENT
 from stream_cp.diagnostics.recorder import Recorder
 from stream_cp.engine import compatibility
 from stream_cp.engine.join import rewrite_timed
-from stream_cp.engine.matching.revisions import Applied
+from stream_cp.engine.matching.revisions import Applied, applied_decoder
 from stream_cp.engine.operator import Operator
 from stream_cp.engine.results import NOT_RECORDED
 from stream_cp.engine.steps import Steps
@@ -37,7 +36,7 @@ Rewrite = Callable[[Any, Slices], tuple[Any, Slices]]
 def to_new_pools(operator: Operator, changed: Collection[str], old_group_paths: Sequence[str]) -> Steps[None]:
     """After a reset of every pool. `changed` names the settings that changed with it."""
     machine, paths = operator.predictor.template, operator.config.events.groups
-    # Those that still wait are not a fair sample for a cure of bias, and are not a new model's predictions.
+    # Waiting predictions stay out of the new pools if they are a biased sample, or came from another model.
     excludes = any(name in compatibility.AGAINST_BIAS or name == "model.factory" for name in changed)
 
     def rewrite(region: Any, slices: Slices) -> tuple[Any, Slices]:
@@ -97,7 +96,7 @@ def to_another_operator(operator: Operator, ids: Callable[[str], bool]) -> Steps
 
 
 def to_new_statistics(operator: Operator) -> Steps[None]:
-    """Starts the statistics behind the findings again. A correction has nothing to take back from those."""
+    """Restarts the statistics behind the findings. Corrections of earlier labels will not change them."""
     operator.recorder = Recorder()
     operator.resets = [replace(reset, events=0) for reset in operator.resets]
     yield from _rewrite_revisable(operator, lambda _, applied: replace(applied, events_before=NOT_RECORDED))
@@ -120,12 +119,11 @@ def _rewrite_pending(
 def _rewrite_revisable(
     operator: Operator, rewrite: Callable[[str, Applied[Any]], Applied[Any]]
 ) -> Steps[None]:
-    unpack = msgspec.msgpack.Decoder(Applied[operator.kind.region_type]).decode  # type: ignore[name-defined]
-    yield from rewrite_timed(operator.join.store["revisable"], unpack, rewrite)
+    yield from rewrite_timed(operator.join.store["revisable"], applied_decoder(operator.kind), rewrite)
 
 
 def _out_of_pools(operator: Operator, applied: Applied[Any], rewrite: Rewrite) -> Applied[Any]:
-    """A label whose score is no longer at hand. A correction of it gives a new outcome, and no score."""
+    """Marks a label whose score has left the pools. A correction of it then gives only a new outcome."""
     region, slices = rewrite(applied.region, applied.slices)
     region = operator.predictor.template.carried_over(region, region.group, may_join=False)
     return replace(applied, region=region, slices=slices, places=[])

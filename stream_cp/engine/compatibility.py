@@ -35,7 +35,7 @@ _NOT_SET = "(not set)"
 
 
 class Change(NamedTuple):
-    """A setting that the config has otherwise than the stored state."""
+    """A setting that differs between the stored state and the config."""
 
     name: str
     then: str

@@ -11,6 +11,9 @@ comes before then waits in `held`.
 
 Time is the records' own. Events and labels each move a clock. An entry expires only once both clocks have
 passed its deadline, because labels that lag behind may still be on their way.
+
+The functions that rewrite a whole table do not record their changes for the next delta. After one of them,
+the host must store a snapshot.
 """
 
 import struct
@@ -145,7 +148,7 @@ class Join:
             self._added = []
 
     def rewrite_pending(self, rewrite: Callable[[str, Any, Slices], tuple[Any, Slices]]) -> Steps[None]:
-        """Replaces each id's pending prediction and slices, between batches. No journal has this."""
+        """Replaces each id's pending prediction and slices, between batches. Needs a snapshot after it."""
         for batch in in_batches(take_all(self.pending)):
             self.pending.apply(
                 (id, _pack_pending(time, *rewrite(id, prediction, slices)))
@@ -154,7 +157,7 @@ class Join:
             yield
 
     def hold_all_until_mature(self) -> Steps[None]:
-        """Puts the predictions that were made without `labels.mature_after` under it. No journal has this."""
+        """Applies a new `labels.mature_after` to the pending predictions. Needs a snapshot after it."""
         for batch in in_batches(self.pending.entries()):
             self.immature.apply((id, entry[: _TIME.size]) for id, entry in batch)
             yield
@@ -273,14 +276,14 @@ def time_of(entry: bytes) -> float:
 
 
 def take_all(table: Table) -> Iterable[tuple[str, bytes]]:
-    """Empties the table, and gives the entries that it had. No journal has this."""
+    """Empties the table, and gives the entries that it had. Needs a snapshot after it."""
     entries = table.entries()
     table.clear()
     return entries
 
 
 def rewrite_timed(table: Table, unpack: Callable[[bytes], T], rewrite: Callable[[str, T], T]) -> Steps[None]:
-    """Replaces each value that `put_timed` stored. No journal has this."""
+    """Replaces each value that `put_timed` stored. Needs a snapshot after it."""
     size = _TIME.size
     for batch in in_batches(take_all(table)):
         table.apply((id, each[:size] + pack(rewrite(id, unpack(each[size:])))) for id, each in batch)

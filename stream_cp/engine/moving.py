@@ -1,4 +1,4 @@
-"""Moves what the join holds of each id from one partition's operator to another's. Pools stay."""
+"""Moves waiting predictions, labels and finished ids between partitions' operators. Pools stay."""
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -20,20 +20,20 @@ _COUNTED_AS = {"pending": ("expired",), "early": ("labels", "duplicate"), "held"
 _SORTED_AT_ONCE = 10_000
 
 
-def redistribute(operators: Sequence[Operator], home: Callable[[str], int]) -> Steps[int]:
-    """Gives each id to the operator whose index is its `home`. Returns how many predictions moved.
+def redistribute(operators: Sequence[Operator], owner: Callable[[str], int]) -> Steps[int]:
+    """Moves each id's entries to `operators[owner(id)]`. Returns how many predictions moved.
 
-    No journal has the changes, so snapshots must be stored next.
+    A delta would not hold these changes, so the host must store a snapshot of each operator next.
     """
     variants = [None, *dict.fromkeys(name for operator in operators for name in operator.variants)]
     moved = 0
     for name in variants:
-        moved += yield from _among([each.of_variant(name) for each in operators], home)
+        moved += yield from _among([each.of_variant(name) for each in operators], owner)
     return moved
 
 
 def stranded_labels(operator: Operator) -> Steps[list[str]]:
-    """The ids of the labels that wait for an event which is here, since the two were apart before a move.
+    """The ids of labels that still wait, although a move has brought their event to this operator.
 
     With variants, a label may have met one variant's event, and not another's.
     """
@@ -48,7 +48,7 @@ def stranded_labels(operator: Operator) -> Steps[list[str]]:
 
 
 def join_stranded(operator: Operator, ids: Sequence[str]) -> Results:
-    """Applies those labels, as a batch of their own."""
+    """Applies the labels that `stranded_labels` found, as a batch of their own."""
     join, matcher = operator.join, operator.matcher
     early = [found[0] for id in ids if (found := take_label(join.early, id))]
     known = [found for id in ids if (found := get_label(join.store["known"], id))]
@@ -60,24 +60,24 @@ def join_stranded(operator: Operator, ids: Sequence[str]) -> Results:
     return operator.finish_batch()
 
 
-def _among(operators: Sequence[Operator], home: Callable[[str], int]) -> Steps[int]:
+def _among(operators: Sequence[Operator], owner: Callable[[str], int]) -> Steps[int]:
     for index, operator in enumerate(operators):
-        yield from carry_over.to_another_operator(operator, lambda id, index=index: home(id) != index)  # type: ignore[misc]
+        yield from carry_over.to_another_operator(operator, lambda id, index=index: owner(id) != index)  # type: ignore[misc]
     moved = {}
     for name in TABLE_NAMES:
-        moved[name] = yield from _move_table(operators, name, home)
+        moved[name] = yield from _move_table(operators, name, owner)
     if moved["pending"]:  # an operator's statistics would show the predictions that left as never labelled
         for operator in operators:
             yield from carry_over.to_new_statistics(operator)
     return moved["pending"]
 
 
-def _move_table(operators: Sequence[Operator], name: TableName, home: Callable[[str], int]) -> Steps[int]:
-    """Merges the tables by time, and deals the entries out. Of an id's entries, the first stays."""
+def _move_table(operators: Sequence[Operator], name: TableName, owner: Callable[[str], int]) -> Steps[int]:
+    """Merges the tables by time, and gives each entry to its owner. An id keeps only its first entry."""
     tables, moved = [operator.join.store[name] for operator in operators], 0
     for index, table in enumerate(tables):
         for entries in in_batches(table.entries()):
-            moved += sum(home(id) != index for id, _ in entries)
+            moved += sum(owner(id) != index for id, _ in entries)
             yield
     if not moved:
         return 0
@@ -85,7 +85,7 @@ def _move_table(operators: Sequence[Operator], name: TableName, home: Callable[[
     for batch in in_batches(merge(*sources, key=itemgetter(0))):
         arrivals = defaultdict[int, list[tuple[str, bytes]]](list)
         for _, _, id, entry in batch:
-            arrivals[home(id)].append((id, entry))
+            arrivals[owner(id)].append((id, entry))
         for index, entries in arrivals.items():
             repeats = _add_new(tables[index], entries)
             if name in _COUNTED_AS:
@@ -97,7 +97,7 @@ def _move_table(operators: Sequence[Operator], name: TableName, home: Callable[[
 def _by_time(
     entries: Iterable[tuple[str, bytes]], size: int, name: TableName
 ) -> Iterator[tuple[float, int, str, bytes]]:
-    """Each entry after its time and its place. A table is nearly in order, so a window of it is sorted."""
+    """Each entry as (time, place, id, entry). A table is nearly in order, so only a window is sorted."""
     window: list[tuple[float, int, str, bytes]] = []
     for place, (id, entry) in enumerate(entries):
         heappush(window, (place / size if name in _UNTIMED else time_of(entry), place, id, entry))

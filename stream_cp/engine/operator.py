@@ -18,6 +18,7 @@ from msgspec.structs import replace
 from stream_cp.config.kind import kind_for
 from stream_cp.config.schema import Config
 from stream_cp.conformal.storage import Saved
+from stream_cp.conformal.thresholds import NO_THRESHOLDS_WITH_SHARPEN
 from stream_cp.diagnostics.batches import Batcher
 from stream_cp.diagnostics.recorder import Recorder
 from stream_cp.diagnostics.rows import Revised
@@ -81,7 +82,7 @@ class Operator:
         self.join = Join(config.labels, self.storage.store(variant), self.predictor.pending_type, timed=timed)
         self.totals, self.recorder = Totals(self.kind), Recorder()
         self._batcher = Batcher(self.kind, config.monitor.slice_paths, grouped=bool(config.events.groups))
-        self.matcher = matcher_for(config.labels)(
+        self.matcher = matcher_for(config.labels, self.kind)(
             config, self.kind, self.predictor, self.join, self.totals, timed=timed
         )
         self._observer: Observer | None = None
@@ -103,6 +104,8 @@ class Operator:
         """Why a threshold is not enough for a service to make this job's regions, if it is not."""
         if self.learns:
             return "a threshold is of no use without the model, which learns inside the worker"
+        if self.kind.template.is_sharpened:
+            return NO_THRESHOLDS_WITH_SHARPEN
         if not self.kind.template.draws_at_random:
             return None
         cause = "calibration.smoothed" if self.config.calibration.smoothed else "this calibration.score"
@@ -119,7 +122,7 @@ class Operator:
         self._observer, self.matcher.learn = observer, observed_learn(self.predictor, observer)
 
     def start_journals(self) -> None:
-        """Makes the next delta start from here."""
+        """Starts recording changes. The next delta holds those that are made after this call."""
         self.predictor.start_journal()
         self.recorder.save_changes()
         for table in self.join.store.values():

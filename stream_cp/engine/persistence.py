@@ -34,7 +34,7 @@ def snapshot(
 
 
 def start_journals(operator: Operator) -> None:
-    """Makes the next delta start from here."""
+    """Starts recording changes. The next delta holds those that are made after this call."""
     for each in _with_variants(operator):
         each.start_journals()
 

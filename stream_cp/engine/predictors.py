@@ -64,7 +64,7 @@ class Predictor(Protocol):
     def save(self) -> Saved: ...
 
     def start_journal(self) -> None:
-        """Makes the next `save_changes` start from here."""
+        """Starts recording changes, for the next `save_changes`."""
 
     def save_changes(self) -> Saved: ...
 

@@ -1,6 +1,6 @@
 """Applies the `[[resets]]` of the config that an operator's state has not had yet.
 
-A reset changes much of the state outside of any journal, so its host must store a snapshot next.
+A delta would not hold what a reset changes, so the host must store a snapshot next.
 """
 
 from collections.abc import Collection, Sequence
@@ -14,6 +14,7 @@ from stream_cp.engine import carry_over, compatibility
 from stream_cp.engine.compatibility import Change
 from stream_cp.engine.operator import Operator
 from stream_cp.engine.steps import Steps, finish
+from stream_cp.plurals import counted
 from stream_cp.state.frames import StateError
 from stream_cp.state.saves import AppliedReset
 
@@ -26,7 +27,7 @@ class Emptied(NamedTuple):
     scores: int
 
     def __str__(self) -> str:
-        pools = f"{self.pools:,} pool{'s' * (self.pools != 1)}, with {self.scores:,} scores"
+        pools = f"{counted(self.pools, 'pool')}, with {counted(self.scores, 'score')}"
         return f"reset {self.name!r} emptied {pools if self.pools else 'no pool, as none matched'}"
 
 
@@ -57,12 +58,12 @@ def check(operator: Operator) -> list[Change]:
 
 
 def apply(operator: Operator) -> list[Emptied]:
-    """Call it after a restore, and before any record."""
+    """Applies the resets that are due. Call it after a restore, and before any record."""
     return finish(apply_in_steps(operator))
 
 
 def apply_in_steps(operator: Operator) -> Steps[list[Emptied]]:
-    """As `apply`. It rewrites every waiting prediction, which on disk can take minutes."""
+    """`apply` in short steps. It rewrites every waiting prediction, which on disk can take minutes."""
     changed, stored, done = {change.name for change in check(operator)}, operator.stored_under, []
     old_group_paths = [*filter(None, (stored or {}).get("events.group", "").split(", "))]
     for reset in due(operator):

@@ -32,6 +32,6 @@ def advance(steps: Iterator[None], seconds: float) -> bool:
 
 
 def in_batches(entries: Iterable[T]) -> Iterator[list[T]]:
-    """Enough entries for one step at a time."""
+    """The entries in lists of `ENTRIES_PER_STEP`."""
     remaining = iter(entries)
     return iter(lambda: [*islice(remaining, ENTRIES_PER_STEP)], [])

@@ -15,7 +15,7 @@ MOST_SETTLED_IN_MEMORY = 200_000
 
 
 def kept_in_memory(config: Config) -> tuple[TableName, ...]:
-    """The tables that a job with `state.directory` does not put there."""
+    """The tables that stay in memory even with `state.directory`."""
     operators = config.events.max_variants if config.events.variant else 1
     return ("settled", "compared") if config.labels.max_settled * operators <= MOST_SETTLED_IN_MEMORY else ()
 

@@ -13,6 +13,7 @@ from river import checks, dummy, linear_model, stats
 import stream_cp
 from stream_cp import ConformalClassifier, ConformalRegressor, IntervalCalibrator, SetCalibrator
 from stream_cp.engine import persistence
+from stream_cp.errors import UsageError
 from stream_cp.formats.records import Message
 from stream_cp.state.frames import StateError
 from tests.conformal import drifts
@@ -78,6 +79,13 @@ def test_restarts_from_snapshots_and_deltas_change_nothing(task, settings):
     assert restarted.regions == steady.regions
     assert not steady.dead_letters
     assert steady.regions[-1] != Driver(task, *AUTO, *settings).process(messages).regions[-1]
+
+
+@both_tasks
+@pytest.mark.parametrize("setting", ["events.threshold=cut", "output.thresholds=thresholds"])
+def test_thresholds_are_refused(task, setting):
+    with pytest.raises(UsageError, match="is set, but no threshold gives the regions of sharpen"):
+        Driver(task, *ON, setting)
 
 
 def test_a_delta_holds_little_more_than_its_labels():

@@ -1,9 +1,8 @@
 """The operator's middle step: in the records' order, predicts each event and judges each label."""
 
-from collections.abc import Callable
 from typing import Any
 
-from stream_cp.config.schema import Config, Labels
+from stream_cp.config.schema import Labels
 from stream_cp.engine.matching.defaults import DefaultingMatcher
 from stream_cp.engine.matching.plain import Matcher
 from stream_cp.engine.matching.revisions import RevisingMatcher
@@ -15,13 +14,10 @@ class _RevisingAndDefaulting(RevisingMatcher, DefaultingMatcher):
     """A correction can also replace the default."""
 
 
-def matcher_for(labels: Labels) -> Callable[..., Matcher]:
-    """The simplest that serves these settings, so that a job pays only for what it uses."""
+def matcher_for(labels: Labels, kind: Kind[Any]) -> type[Matcher]:
+    """The simplest matcher that serves these settings, so that a job pays only for what it uses."""
+    if not kind.takes_labels:
+        return UnlabelledMatcher
     if labels.revise_within is None:
-        return _plain if labels.default is None else DefaultingMatcher
+        return Matcher if labels.default is None else DefaultingMatcher
     return RevisingMatcher if labels.default is None else _RevisingAndDefaulting
-
-
-def _plain(config: Config, kind: Kind[Any], *arguments: Any, timed: bool) -> Matcher:
-    matcher: Callable[..., Matcher] = Matcher if kind.takes_labels else UnlabelledMatcher
-    return matcher(config, kind, *arguments, timed=timed)

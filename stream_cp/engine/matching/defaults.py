@@ -22,10 +22,11 @@ class DefaultingMatcher(Matcher):
     def _set_up(self) -> None:
         super()._set_up()
         # Events up to this time have reached `mature_after`, as of the sweep in progress.
-        kind, self._mature_to = self.kind, -inf
+        self._mature_to = -inf
+        kind = self.kind
         try:
             self._default = kind.read_label(self.config.labels.default)
-            if self.config.events.classes:
+            if kind.has_classes and self.config.events.classes:
                 kind.match_label(self._default, [*map(kind.read_label, self.config.events.classes)])
         except ValueError as error:
             raise UsageError(f"config: labels.default: {error}") from None

@@ -4,7 +4,7 @@ The table `revisable` holds what a correction needs, by the time at which its la
 still waits, for its event or for `labels.mature_after`, is simply exchanged.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, Generic
 
 import msgspec
@@ -21,6 +21,7 @@ from stream_cp.engine.results import Revision
 from stream_cp.errors import UsageError
 from stream_cp.formats.outputs import Outcome
 from stream_cp.formats.records import Record, Slices
+from stream_cp.kinds.base import Kind
 
 
 class Applied(Struct, Generic[RegionT], frozen=True, array_like=True):
@@ -39,6 +40,11 @@ class Applied(Struct, Generic[RegionT], frozen=True, array_like=True):
     reset_classes: tuple[Any, ...] = ()
 
 
+def applied_decoder(kind: Kind[Any]) -> Callable[[bytes], Applied[Any]]:
+    """Decodes the values of the table `revisable`."""
+    return msgspec.msgpack.Decoder(Applied[kind.region_type]).decode  # type: ignore[name-defined]
+
+
 class RevisingMatcher(Matcher):
     """Remembers each label that it applies, and takes a different one for that id as a correction."""
 
@@ -51,7 +57,7 @@ class RevisingMatcher(Matcher):
             )
         self._corrections, self._revisable = self.predictor.corrections, self.join.store["revisable"]
         self._within = span("revise_within", self.config.labels.revise_within or 0, timed=self.timed)
-        self._unpack = msgspec.msgpack.Decoder(Applied[self.kind.region_type]).decode  # type: ignore[name-defined]
+        self._unpack = applied_decoder(self.kind)
 
     def start(self, records: Sequence[Record]) -> None:
         super().start(records)
