@@ -4,7 +4,7 @@ import html
 import operator
 import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from functools import cached_property
 from importlib import import_module
 from pathlib import Path
@@ -43,13 +43,8 @@ class Backtest:
         self, given: Any, table: RegionTable, stats: Stats, timeline: Timeline, title: str, delay: int
     ) -> None:
         self._library, self._index = _library_of(given), given.index if hasattr(given, "iloc") else None
-        self._table, self._stats, self._timeline, self._title, self._delay = (
-            table,
-            stats,
-            timeline,
-            title,
-            delay,
-        )
+        self._table, self._stats, self._timeline = table, stats, timeline
+        self._title, self._delay = title, delay
         self.summary: dict[str, Any] = as_dict(Summary.of(stats), verdict(stats))
 
     @cached_property
@@ -137,14 +132,15 @@ def replay(
     given, delay = Data(data, labels, encoding, columns, sort), _checked(delay)
     with Inputs(given, [loading.from_settings(loading.settings(config))]) as inputs:
         announce(inputs, delay, warn)
-        host = Replay(inputs.configs[0], delay)
+        host = inputs.enter_context(closing(Replay(inputs.configs[0], delay)))
         table, timeline = RegionTable(host.operator), Timeline(host.operator.stats())
         host.operator.observe(timeline)
         play(inputs, [run := Run(host, Notices(host.operator, warn), [table.add], timeline)])
-        run.end_input(for_good=True)
+        run.end_input(final=True)
+        stats = host.operator.stats()
     if not table.positions:
         raise RunError(f"{inputs.events.name} has no usable event")
-    return Backtest(data, table, host.operator.stats(), timeline, inputs.events.name, delay)
+    return Backtest(data, table, stats, timeline, inputs.events.name, delay)
 
 
 @_as_value_errors()

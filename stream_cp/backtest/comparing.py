@@ -1,6 +1,7 @@
 """Replays one input under several choices of settings, and picks the best that holds."""
 
 from collections.abc import Sequence
+from contextlib import closing
 from math import inf
 from typing import Any
 
@@ -15,6 +16,7 @@ from stream_cp.files.inputs import Data, Inputs
 from stream_cp.files.replay import Replay
 from stream_cp.monitoring.summary import Summary
 from stream_cp.monitoring.verdict import Verdict, as_dict, verdict
+from stream_cp.plurals import counted
 
 
 class Compared(msgspec.Struct, frozen=True):
@@ -48,7 +50,7 @@ def compare(data: Data, choices: Sequence[Choice], delay: int, say: Say) -> list
 
     with Inputs(data, [choice.config for choice in choices]) as inputs:
         announce(inputs, delay, say)
-        hosts = [Replay(config, delay) for config in inputs.configs]
+        hosts = [inputs.enter_context(closing(Replay(config, delay))) for config in inputs.configs]
         tables = [Measured(host.operator) for host in hosts]
         runs = [
             Run(host, Notices(host.operator, say_once), [table.add])
@@ -56,16 +58,17 @@ def compare(data: Data, choices: Sequence[Choice], delay: int, say: Say) -> list
         ]
         play(inputs, runs)
         for run in runs:
-            run.end_input(for_good=True)
+            run.end_input(final=True)
+        stats = [host.operator.stats() for host in hosts]
     if not any(table.positions for table in tables):
         raise RunError(f"{inputs.events.name} has no usable event")
-    stats = [host.operator.stats() for host in hosts]
     rows = [*map(Compared, choices, map(Summary.of, stats), map(verdict, stats), measure(tables))]
     common, coldest = rows[0].measures.events, min(rows, key=lambda row: row.summary.judged)
     if common < max(row.summary.judged for row in rows) / 2:
         say(
-            f"only {common:,} events are compared, since {described(coldest.choice.settings)} judged few once"
-            " warm: leave it out to compare the others on more"
+            f"only {counted(common, 'event is', 'events are')} compared, since"
+            f" {described(coldest.choice.settings)} has few labels after its warm-up: leave it out to compare"
+            " the others on more"
         )
     # Without labels, nothing tells whether fewer flags are better or have missed anomalies.
     return _with_best(rows) if common >= FEWEST and hosts[0].operator.kind.takes_labels else rows

@@ -9,6 +9,8 @@ from typing import Any
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeRemainingColumn
 
+from stream_cp.plurals import counted
+
 # In a notebook, the bar appears after so long, and is redrawn no more often.
 NOTEBOOK_SECONDS = 0.5
 
@@ -34,7 +36,7 @@ def _on_a_terminal() -> Iterator[Show]:
     ) as bar:
         task = bar.add_task("", total=None)
         yield lambda share, records: bar.update(
-            task, total=None if share is None else 1, completed=share, description=f"{records:,} records"
+            task, total=None if share is None else 1, completed=share, description=counted(records, "record")
         )
 
 
@@ -55,7 +57,7 @@ def _in_a_notebook() -> Iterator[Show]:
     def show(share: float | None, records: int) -> None:
         nonlocal shown_at
         if time.monotonic() > shown_at + NOTEBOOK_SECONDS:
-            shown_at, text = time.monotonic(), f"{records:,} records"
+            shown_at, text = time.monotonic(), counted(records, "record")
             value = "" if share is None else f' value="{share:.3f}"'
             draw(f"<progress{value}></progress> {text}", text)
 

@@ -38,12 +38,12 @@ class Run:
             if self._timeline:
                 self._timeline.advance(len(batch), self._replay.operator.stats)
 
-    def end_input(self, *, for_good: bool) -> None:
-        """Unless the stream ends `for_good`, the labels that are not due yet go on waiting."""
-        for results in self._replay.end_input(for_good=for_good):
+    def end_input(self, *, final: bool) -> None:
+        """`final` ends the stream. Otherwise the labels that are not due yet go on waiting."""
+        for results in self._replay.end_input(final=final):
             self._hand_on(results)
-        self._notices.finish(ended=for_good)
-        if for_good:
+        self._notices.finish(ended=final)
+        if final:
             self._hand_on(self._replay.finish())
 
     def _hand_on(self, results: Results) -> None:

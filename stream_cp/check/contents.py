@@ -9,9 +9,10 @@ import msgspec
 import numpy as np
 
 from stream_cp.check.stored import Stored
+from stream_cp.conformal.interval_scores import count_tails
 from stream_cp.engine import compatibility, resets
 from stream_cp.engine.join import DEFAULTED, EXPIRED, LABELLED, UNAUDITED, get_label, get_timed, time_of
-from stream_cp.engine.matching.revisions import Applied
+from stream_cp.engine.matching.revisions import applied_decoder
 from stream_cp.engine.operator import Operator
 from stream_cp.engine.thresholds import threshold_records
 from stream_cp.formats.outputs import Answer
@@ -32,7 +33,7 @@ def contents(partitions: Iterable[Stored], id: str | None) -> dict[str, Any]:
     ages = array("d")
     for number, operator, _ in partitions:
         stats = operator.stats()
-        found["settings"] |= operator.stored_under or {}
+        found["settings"] |= _settings(operator)
         found["pools"] += _pools(operator, number)
         found["partitions"].append(
             {
@@ -49,7 +50,6 @@ def contents(partitions: Iterable[Stored], id: str | None) -> dict[str, Any]:
             ages.extend(_ages(own, operator))
             if id is not None:
                 found["id"] += ({"partition": number, **each} for each in _of_id(own, id))
-    found["settings"].pop(compatibility.FLAT, None)
     for count in ("events", "pending", "early_labels", "held_labels"):
         found[count] = sum(each[count] for each in found["partitions"])
     for names in ("resets", "resets_due"):
@@ -62,13 +62,26 @@ def _parts(operator: Operator) -> list[Operator]:
     return [operator, *operator.variants.values()]
 
 
+def _settings(operator: Operator) -> dict[str, str]:
+    """Those that the state was made under. Intervals do not store `sharpen`, so there the config tells."""
+    settings = {**(operator.stored_under or {})}
+    settings.pop(compatibility.FLAT, None)
+    if settings and operator.config.calibration.sharpen and operator.kind.has_intervals:
+        settings[compatibility.SHARPENED] = "true"
+    return settings
+
+
 def _pools(operator: Operator, partition: int) -> Iterator[dict[str, Any]]:
-    """If the config would split the stored scores into other tails, no threshold is given."""
+    """A pool has no threshold with `sharpen`, or if the config would split its scores into other tails."""
     stored = operator.stored_under or compatibility.made_under(operator)
+    is_sharpened = compatibility.SHARPENED in stored or operator.config.calibration.sharpen
     for record in threshold_records(operator, partition):
         scores = {record["score"], stored["score"]}
-        if "signed" in scores and (len(scores) > 1 or record.get("side") != stored.get("side")):
+        is_signed = any(count_tails(score, "both") > 1 for score in scores)
+        if is_signed and (len(scores) > 1 or record.get("side") != stored.get("side")):
             del record["threshold"], record["status"]
+        elif is_sharpened:
+            del record["threshold"]
         record.pop("side", None)
         yield record | {name: stored[name] for name in ("score", "side") if name in stored}
 
@@ -92,8 +105,7 @@ def _of_id(operator: Operator, id: str) -> Iterator[dict[str, Any]]:
     for table, state in _LABEL_TABLES.items():
         if label := get_label(join.store[table], id):
             yield {**variant, "state": state, "time": label[1], "label": label[0].label}
-    unpack = msgspec.msgpack.Decoder(Applied[operator.kind.region_type]).decode  # type: ignore[name-defined]
-    if found := get_timed(join.store["revisable"], id, unpack):
+    if found := get_timed(join.store["revisable"], id, applied_decoder(operator.kind)):
         applied, time = found
         region = _written(operator, id, applied.region)
         yield {**variant, "state": "revisable", "time": time, "label": applied.label, "region": region}

@@ -16,13 +16,14 @@ from rich.filesize import decimal
 from stream_cp.check.footprint import DISK_ADVISED_BYTES
 from stream_cp.check.sample import Sample
 from stream_cp.check.sizing import PendingEstimate, estimate_pending
-from stream_cp.config.schema import Config, Labels
+from stream_cp.config.schema import Config, Labels, Monitor
 from stream_cp.engine.operator import Operator
 from stream_cp.engine.variants import operator_for
 from stream_cp.formats.codec import Decoded
 from stream_cp.formats.outputs import DeadLetter
 from stream_cp.formats.records import Record, Served
 from stream_cp.monitoring.formatting import duration, roughly
+from stream_cp.plurals import counted
 
 # A finding warns, and does not fail, if at most this share of the records is rejected, late or misplaced.
 TOLERATED_SHARE = 0.05
@@ -60,13 +61,14 @@ def findings(config: Config, samples: Sequence[Sample], missing: Sequence[str]) 
             "fail", "Topics", f"No such topic: {topic}. Create it, or correct its name in the config."
         )
     operator = operator_for(config, timed=True)
+    takes_labels = operator.kind.takes_labels
     events: dict[str, Arrival] = {}
     labels: dict[str, Arrival] = {}
     decoded_events: list[Record] = []
     decoded_labels: dict[str, Record] = {}
     for sample in samples:
         records = operator.decode([message for _, message in sample.messages])
-        yield from _check_decoding(sample, records)
+        yield from _check_decoding(sample, records, takes_labels=takes_labels)
         for (partition, _), record in zip(sample.messages, records, strict=True):
             if not isinstance(record, Record):
                 continue
@@ -80,15 +82,16 @@ def findings(config: Config, samples: Sequence[Sample], missing: Sequence[str]) 
 
     pairs = [(events[id], label) for id, label in labels.items() if id in events]
     delays = {event.id: max(label.time - event.time, 0) for event, label in pairs}
-    if events:
+    if events and takes_labels:
         yield _check_join(events, labels, [*delays.values()], operator.join.wait, whole=samples[0].whole)
         labelled = [(event, decoded_labels[event.id]) for event in decoded_events if event.id in labels]
         yield from _check_labels(config, labelled)
         yield from _check_default(operator, decoded_events, [*decoded_labels.values()])
+    if events:
         yield from _check_variants(config, decoded_events)
         yield from _check_thresholds(config, decoded_events)
     yield from _check_partitions(config, samples, pairs)
-    if events:
+    if events and takes_labels:
         # Leave out events from before the labels' sample: they could look unlabelled when they are not.
         since = -inf if samples[-1].whole else min((label.time for label in labels.values()), default=inf)
         recent = [event for event in decoded_events if (event.time or 0) >= since]
@@ -104,13 +107,22 @@ def _prediction(event: Record) -> Any:
     return event.input.prediction if type(event.input) is Served else event.input
 
 
+def _some_of(some: int, among: int, noun: str, singular: str, plural: str) -> str:
+    """A part of a count, with the verb that fits.
+
+    >>> _some_of(1, 20, "label", "is", "are"), _some_of(2, 20, "label", "is", "are")
+    ('1 of 20 labels is', '2 of 20 labels are')
+    """
+    return f"{some:,} of {counted(among, noun)} {singular if 1 in (some, among) else plural}"
+
+
 def _grade(bad: int, among: int) -> Grade:
     return "ok" if not bad else "warn" if bad <= TOLERATED_SHARE * among else "fail"
 
 
-def _check_decoding(sample: Sample, records: Sequence[Decoded]) -> Iterator[Finding]:
+def _check_decoding(sample: Sample, records: Sequence[Decoded], *, takes_labels: bool) -> Iterator[Finding]:
     if not records:
-        yield Finding("warn", "Records", f"Topic {sample.topic} gave no record, so its paths are untried.")
+        yield Finding("warn", "Records", f"Topic {sample.topic} gave no record, so nothing in it is checked.")
         return
     faults: dict[str, list[DeadLetter]] = defaultdict(list)
     for record in records:
@@ -118,13 +130,10 @@ def _check_decoding(sample: Sample, records: Sequence[Decoded]) -> Iterator[Find
             faults[record.error if record.reason == "missing_field" else record.reason].append(record)
     are_events = [record.is_event for record in records if isinstance(record, Record)]
     events, labels, bad = are_events.count(True), are_events.count(False), sum(map(len, faults.values()))
-    grade, which = _grade(bad, len(records)), "all" if sample.whole else "the newest"
-    yield Finding(
-        grade,
-        "Records",
-        f"Of {which} {len(records):,} in {sample.topic}:"
-        f" {events:,} events, {labels:,} labels, {bad:,} rejected.",
-    )
+    grade, every = _grade(bad, len(records)), "all" if len(records) > 1 else "the"
+    read = f"Of {every if sample.whole else 'the newest'} {len(records):,} in {sample.topic}"
+    counts = [counted(events, "event"), *[counted(labels, "label")] * takes_labels, f"{bad:,} rejected"]
+    yield Finding(grade, "Records", f"{read}: {', '.join(counts)}.")
     for letters in sorted(faults.values(), key=len, reverse=True)[:FAULTS_SHOWN]:
         yield Finding(
             grade, "", f"{len(letters):,} like this, at {letters[0].source.place}: {letters[0].error}"
@@ -150,7 +159,7 @@ def _check_join(
     tried = [label for label in labels.values() if whole or label.time >= middle] or list(labels.values())
     matched = [label for label in tried if label.id in events]
     late = sum(label.time - events[label.id].time > wait for label in matched)
-    text = f"{len(matched) - late:,} of {len(tried):,} labels have their event in time"
+    text = _some_of(len(matched) - late, len(tried), "label", "has its", "have their") + " event in time"
     text += f"; the median delay is {duration(median(delays))}." if delays else "."
     if late:
         text += f" {late:,} came after labels.wait."
@@ -166,11 +175,12 @@ def _check_join(
 
 def _check_labels(config: Config, pairs: Sequence[tuple[Record, Record]]) -> Iterator[Finding]:
     """Runs pairs through an operator, since some faults show only when a label meets its prediction."""
-    operator = operator_for(structs.replace(config, labels=Labels()), timed=False)
+    # Without times nothing expires, and there can be no slice by the hour.
+    operator = operator_for(structs.replace(config, labels=Labels(), monitor=Monitor()), timed=False)
     tried = pairs[-PAIRS_TRIED:]
     results = operator.apply([structs.replace(event, label=label.label) for event, label in tried])
     if letters := [letter for letter in results.dead_letters if letter.reason != "bad_variant"]:
-        text = f"{len(letters):,} of {len(tried):,} pairs would be rejected: {letters[0].error}"
+        text = f"{len(letters):,} of {counted(len(tried), 'pair')} would be rejected: {letters[0].error}"
         yield Finding(_grade(len(letters), len(tried)), "Labels", text)
     elif operator.stats().tally["unpredicted_labels",] > len(tried) / 2:
         yield Finding("fail", "Labels", "Most are of a class that their prediction does not mention.")
@@ -200,8 +210,8 @@ def _check_default(
         yield Finding(
             "warn",
             "Labels",
-            f"{count:,} of {len(labels):,} are {name!r}, and most events have none, so the pool would speak"
-            " for that class alone. If silence means another class, set labels.default to it, and"
+            f"{count:,} of {len(labels):,} are {name!r}, and most events have none, so only that class would"
+            " be calibrated. If an event with no label is of another class, set labels.default to it, and"
             " labels.mature_after and labels.wait to the longest delay.",
         )
 
@@ -209,13 +219,16 @@ def _check_default(
 def _check_variants(config: Config, events: Sequence[Record]) -> Iterator[Finding]:
     if not config.events.variant:
         if (repeats := len(events) - len({event.id for event in events})) > len(events) / 4:
-            text = f"{repeats:,} of {len(events):,} events repeat an id, and would get no region."
+            repeating = _some_of(repeats, len(events), "event", "repeats", "repeat")
+            text = f"{repeating} an id, and would get no region."
             yield Finding(
                 "warn", "Variants", f"{text} If several models score one event, set events.variant."
             )
         return
     counts, most = Counter(event.variant for event in events), config.events.max_variants
-    text = ", ".join(f"{name!r} has {count:,} events" for name, count in counts.most_common(FAULTS_SHOWN))
+    text = ", ".join(
+        f"{name!r} has {counted(count, 'event')}" for name, count in counts.most_common(FAULTS_SHOWN)
+    )
     if len(counts) > most:
         yield Finding(
             "fail", "Variants", f"{len(counts):,} are more than events.max_variants, {most}: {text}."
@@ -227,7 +240,9 @@ def _check_variants(config: Config, events: Sequence[Record]) -> Iterator[Findin
 def _check_thresholds(config: Config, events: Sequence[Record]) -> Iterator[Finding]:
     if path := config.events.threshold:
         served = sum(type(event.input) is Served for event in events)
-        text = f"{served:,} of {len(events):,} events have the field {path!r} of events.threshold."
+        text = (
+            f"{_some_of(served, len(events), 'event', 'has', 'have')} the field {path!r} of events.threshold."
+        )
         rest = " The rest are judged by the worker's own regions." * (served < len(events))
         yield Finding("ok" if served else "warn", "Thresholds", text + rest)
 
@@ -242,12 +257,14 @@ def _check_partitions(
         sizes = " and ".join(f"{sample.topic} has {sample.partitions}" for sample in samples)
         yield Finding("fail", "Partitions", f"The counts differ: {sizes}. {remedy}")
     elif apart := sum(event.partition != label.partition for event, label in pairs):
-        text = f"{apart:,} of {len(pairs):,} labels are on another partition, so miss their event."
-        yield Finding(_grade(apart, len(pairs)), "Partitions", f"{text} {remedy}")
+        text = f"{_some_of(apart, len(pairs), 'label', 'is', 'are')} on another partition than the event"
+        yield Finding(_grade(apart, len(pairs)), "Partitions", f"{text}, and cannot be joined. {remedy}")
+    elif len(pairs) == 1:
+        yield Finding("ok", "Partitions", "The 1 label with an event is on its partition.")
     elif pairs:
         yield Finding("ok", "Partitions", f"All {len(pairs):,} labels with an event are on its partition.")
     elif len(samples) > 1 and samples[0].partitions > 1:
-        yield Finding("warn", "Partitions", "Untried: no label of the sample has its event in it.")
+        yield Finding("warn", "Partitions", "Not checked: no label of the sample has its event in it.")
 
 
 def _check_state_size(size: PendingEstimate | None, tasks: int, config: Config) -> Finding:
@@ -257,9 +274,10 @@ def _check_state_size(size: PendingEstimate | None, tasks: int, config: Config) 
         )
     capacity = config.labels.max_pending * tasks * size.variants
     waiting = roughly(min(size.waiting, capacity))
+    rate = round(size.events_per_second, 2)
     text = (
-        f"At {round(size.events_per_second, 2):,g} events a second, {size.labelled:.0%} of them labelled,"
-        f" about {waiting:,} predictions wait"
+        f"At {rate:,g} {'event' if rate == 1 else 'events'} a second, {size.labelled:.0%} of them labelled,"
+        f" about {counted(waiting, 'prediction waits', 'predictions wait')}"
     )
     if config.state.directory:
         disk = decimal(size.disk_bytes(min(size.waiting, capacity)))
@@ -294,4 +312,6 @@ def _check_disk(size: PendingEstimate, tasks: int, config: Config) -> Iterator[F
         yield Finding("warn", "Disk", f"So that none expires early, {limit}. They then need {disk} of disk.")
     elif not config.state.directory and memory > DISK_ADVISED_BYTES:
         remedy = f"set state.directory, with {disk} of disk over all workers{limit and f', and {limit}'}"
-        yield Finding("warn", "Disk", f"All that waits would take {decimal(memory)} of memory: {remedy}.")
+        yield Finding(
+            "warn", "Disk", f"The waiting predictions would take {decimal(memory)} of memory: {remedy}."
+        )

@@ -2,7 +2,7 @@
 
 from msgspec import Struct
 
-# An entry on disk has its id a second time, and two keys.
+# The two keys of an entry on disk: one for its place in the order of arrival, and one in the index by id.
 _KEY_BYTES = 20
 # The disk to give, as a multiple of the entries' bytes. RocksDB frees what was removed only when it compacts,
 # and a checkpoint or a snapshot keeps the files that it began with.
@@ -20,7 +20,7 @@ class Footprint(Struct, frozen=True):
 
 
 def disk_bytes(stored_bytes: float, id_bytes: float) -> int:
-    """The disk to give for one entry of a table."""
+    """The disk to give for one entry of a table. The index holds its id a second time."""
     return round(_ROOM * (stored_bytes + id_bytes + _KEY_BYTES))
 
 
@@ -28,13 +28,20 @@ def _entry(stored_bytes: int, memory_bytes: int) -> Footprint:
     return Footprint(stored_bytes, memory_bytes, disk_bytes(stored_bytes, id_bytes=36))
 
 
-# The size of one entry, measured on two-class predictions with UUIDs for ids. A score is in two checkpoints
-# while one replaces the other.
+# Each of these is the size of one entry, measured on two-class predictions with UUIDs for ids.
+
+# A score in a pool. On disk it counts twice: it is in two checkpoints while one replaces the other.
 _SCORE = Footprint(8, 9, 16)
+# A prediction that waits for its label.
 _PENDING = _entry(141, 340)
+# A finished id, which is remembered so that a repeat of its event or label is recognised.
 _SETTLED = _entry(42, 190)
-# A label that may be revised; and with variants, one that is remembered, and an id's outcomes.
-_REVISABLE, _KNOWN, _COMPARED = _entry(175, 370), _entry(168, 360), _entry(68, 250)
+# A label that may still be corrected, with its region.
+_REVISABLE = _entry(175, 370)
+# With variants: a label that is kept for the variants whose event is still to come.
+_KNOWN = _entry(168, 360)
+# With variants: the outcomes of one id, by which the variants are compared.
+_COMPARED = _entry(68, 250)
 # What `labels.mature_after` adds to a prediction that waits.
 _IMMATURE = _entry(49, 230)
 

@@ -15,6 +15,7 @@ from stream_cp.config import loading
 from stream_cp.config.schema import Config
 from stream_cp.config.state import State
 from stream_cp.engine import storage
+from stream_cp.engine.compatibility import SHARPENED
 from stream_cp.engine.hosting.factory import DEFAULT
 from stream_cp.engine.operator import Operator
 from stream_cp.engine.variants import operator_for
@@ -27,6 +28,7 @@ from stream_cp.kafka.errors import Interrupted, Unreachable
 from stream_cp.kafka.records import Partition
 from stream_cp.kafka.restoring import STALL_SECONDS, read_in_order
 from stream_cp.kafka.topics import TopicNames
+from stream_cp.kinds import KINDS
 from stream_cp.state.saves import Checkpoint
 from stream_cp.state.store import Storage
 
@@ -40,7 +42,7 @@ class Stored(NamedTuple):
 
 
 def from_changelog(config: Config) -> Iterator[Stored]:
-    """Each partition as last committed, of use until the next is taken. A job that has never run has none."""
+    """Each partition as last committed, or none for a new job. Taking the next one closes the one before."""
     topic, client = TopicNames.of(config).changelog, choose(config.kafka)
     try:
         with closing(client.admin(config.kafka)) as admin, closing(client.reader(config.kafka)) as reader:
@@ -77,7 +79,7 @@ def _new_changelog(config: Config, partition: Partition) -> Changelog:
 
 
 def _scratch(config: Config) -> Storage:
-    """Where `state.directory` cannot be written, as away from the workers, the temporary folder is used."""
+    """Temporary tables. If `state.directory` cannot be written here, they go in the temporary folder."""
     if (directory := storage.directory(config)) and not (
         directory.is_dir() and os.access(directory, os.W_OK)
     ):
@@ -86,19 +88,25 @@ def _scratch(config: Config) -> Storage:
 
 
 def _settings_of(checkpoint: Checkpoint) -> dict[str, Any]:
+    """A config, by dotted key, that the state fits. A user's score function is left out."""
     stored = checkpoint.made_under
-    score = stored.get("score", "")
+    score, kind = stored.get("score", ""), KINDS.get(stored.get("task", ""))
+    takes_score = kind is not None and "calibration.score" in kind.config_keys()
     settings = {
         "task": stored.get("task"),
         "events.classes": [*filter(None, stored.get("events.classes", "").split(", "))],
         **(checkpoint.settings or {}),
-        "calibration.score": None if ":" in score else score,
+        "calibration.score": score if takes_score and ":" not in score else None,
         "calibration.side": stored.get("side"),
         "calibration.by_label": "by_label" in stored,
         "events.variant": "variant" if "events.variant" in stored else None,
         "model.schedule": "continuous" if stored.get("model.schedule") == "continuous" else None,
     }
-    return settings | ({"model.factory": DEFAULT} if stored.get("model.factory") == DEFAULT else {})
+    if SHARPENED in stored:
+        settings |= {"calibration.sharpen": True, "calibration.adapt": "auto"}
+    if stored.get("model.factory") == DEFAULT:
+        settings["model.factory"] = DEFAULT
+    return settings
 
 
 def _read(changelog: Changelog, reader: Reader, first: int, end: int) -> None:

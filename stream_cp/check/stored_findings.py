@@ -13,13 +13,15 @@ from stream_cp.errors import RunError
 from stream_cp.kafka.bookmarks import KEEP_REPARTITION, Bookmark
 from stream_cp.kafka.restoring import UnusableState
 from stream_cp.kafka.topics import REPARTITION
+from stream_cp.kinds import KINDS
+from stream_cp.plurals import counted
 from stream_cp.state.frames import StateError
 
 SUBJECT = "Stored"
 
 
 def stored_findings(config: Config, event_partitions: int | None) -> Iterator[Finding]:
-    """Each reset is tried on a copy of the state in memory."""
+    """Reads the changelog, and tries each due reset on that copy of the state."""
     pools, scores, tasks, waiting, was_repartitioned = Counter[str](), Counter[str](), 0, 0, False
     try:
         for _, operator, bookmark in from_changelog(config):
@@ -33,22 +35,25 @@ def stored_findings(config: Config, event_partitions: int | None) -> Iterator[Fi
     except UnusableState as error:
         yield Finding("fail", SUBJECT, f"{_sentence(error)}.")
     except RunError as error:
-        yield Finding("warn", SUBJECT, f"Untried: {error}.")
+        yield Finding("warn", SUBJECT, f"Not checked: {error}.")
     else:
         if not tasks:
             yield Finding("ok", SUBJECT, f"Group {config.kafka.group_id} has no state yet.")
         elif was_repartitioned and not config.kafka.repartition:
             yield Finding("fail", SUBJECT, f"{_sentence(KEEP_REPARTITION)}.")
         elif event_partitions not in (tasks, None) and not config.kafka.repartition:
-            counts = f"The state was made for {tasks} partitions, and the events have {event_partitions}"
+            made_for = counted(tasks, "partition")
+            counts = f"The state was made for {made_for}, and the events have {event_partitions}"
             yield Finding("fail", SUBJECT, f"{counts}: {REPARTITION}.")
         else:
-            yield Finding("ok", SUBJECT, f"The state fits this config. {waiting:,} predictions wait in it.")
+            text = "The state fits this config."
+            if KINDS[config.task].takes_labels:
+                text += f" {counted(waiting, 'prediction waits', 'predictions wait')} in it."
+            yield Finding("ok", SUBJECT, text)
         for name, count in pools.items():
             if count:
-                yield Finding(
-                    "ok", "Reset", f"{name!r} will empty pools: {count:,}, with {scores[name]:,} scores."
-                )
+                text = f"{name!r} will empty {counted(count, 'pool')}, with {counted(scores[name], 'score')}."
+                yield Finding("ok", "Reset", text)
             elif name in {reset.name for reset in config.resets if reset.of_every_pool}:
                 yield Finding("ok", "Reset", f"{name!r} finds every pool empty.")
             else:

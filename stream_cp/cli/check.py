@@ -18,10 +18,15 @@ _COLOURS = {"ok": "green", "warn": "yellow", "fail": "red"}
 
 def check(
     config: KafkaConfig,
-    records: Annotated[int, Option(min=1, metavar="N", help="How many to read of each topic.")] = 20_000,
+    records: Annotated[
+        int, Option(min=1, metavar="N", help="How many records to read from each topic.")
+    ] = 20_000,
     overrides: Overrides = None,
 ) -> None:
-    """Try a config on the newest records of its topics, and on its stored state. Writes nothing."""
+    """Test a config against its Kafka topics and stored state.
+
+    Reads the newest records of each topic, and says what would go wrong in a worker. It changes nothing.
+    """
     from stream_cp.check.findings import findings
     from stream_cp.check.sampling import read_samples
     from stream_cp.check.stored_findings import stored_findings

@@ -21,6 +21,7 @@ from stream_cp.config import loading
 from stream_cp.errors import UsageError
 from stream_cp.kinds import KINDS
 from stream_cp.monitoring import formatting
+from stream_cp.plurals import counted
 from stream_cp.report.settings import shown_settings
 from stream_cp.report.terminal import printable
 
@@ -35,7 +36,7 @@ def compare(
         Option(
             "--try",
             metavar="KEY=V1,V2",
-            help="Values to try for a key; none is its default. Repeat it to try every combination."
+            help="Values to try for a key; 'none' means its default. Repeat it to try every combination."
             "  [default: no adaptation, auto, and auto with sharpen]",
         ),
     ] = None,
@@ -54,9 +55,10 @@ def compare(
     overrides: Overrides = None,
     as_json: Annotated[bool, Option("--json", help="Print a list with a summary for each choice.")] = False,
 ) -> None:
-    """Backtest several choices of settings, and name the best that holds.
+    """Backtest several choices of settings, and name the best.
 
-    It reads the file once, and measures every choice on the same events.
+    The best has the smallest regions among those that keep the error rate. The file is read once, and every
+    choice is measured on the same events.
     """
     base = inputs.settings(config, overrides, task, label, prediction, group, time, confidence_level)
     tried = choices.combinations(base, _values_by_key(tries or []), say)
@@ -86,7 +88,8 @@ def _show(rows: Sequence[Compared]) -> None:
     console = Console(highlight=False, markup=False, emoji=False, soft_wrap=True)
     # A pipe has no width, and a figure that is cut short is worse than a long line.
     Console(width=None if console.is_terminal else 1_000).print(_table(rows))
-    console.print(f"\nMeasured on the {rows[0].measures.events:,} events that every choice judged once warm.")
+    events = counted(rows[0].measures.events, "event")
+    console.print(f"\nMeasured on the {events} that every choice judged after its warm-up.")
     for row in rows:
         if row.verdict.grade != "holds":
             reason = row.verdict.findings[0].message if row.verdict.findings else row.verdict.headline
@@ -102,7 +105,9 @@ def _show(rows: Sequence[Compared]) -> None:
     if best:
         caveat = "The choice was made on this same data, so expect a little less from it on new data."
     elif KINDS[rows[0].summary.task].takes_labels:
-        caveat = f"None is named the best: that needs the verdict holds, bounded regions and {FEWEST} events."
+        caveat = (
+            f"None is named the best: that needs the verdict 'holds', finite regions and {FEWEST} events."
+        )
     else:
         caveat = "None is named the best: a choice that flags fewer events may be missing real anomalies."
     console.print(f"\n{caveat}")

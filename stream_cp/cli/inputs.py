@@ -18,22 +18,28 @@ ConfigFile = Annotated[Path | None, Option(metavar="FILE", help="A TOML config. 
 Task = Annotated[
     str | None, Option(metavar="KIND", help="classification, regression, anomaly or multilabel.")
 ]
-Label = Annotated[str | None, Option(metavar="COLUMN", help="Where the label is, if not in 'label'.")]
+Label = Annotated[str | None, Option(metavar="COLUMN", help="The column of true labels.  [default: label]")]
 Prediction = Annotated[
     str | None,
-    Option(metavar="COLUMN", help="Where the prediction is, if not in 'prediction'. 'p_*' takes several."),
+    Option(
+        metavar="COLUMN",
+        help="The column of predictions, or 'p_*' for all that begin with p_.  [default: prediction]",
+    ),
 ]
 Group = Annotated[
-    list[str] | None, Option(metavar="COLUMN", help="Keep a pool for each value of this. It may be repeated.")
+    list[str] | None,
+    Option(metavar="COLUMN", help="Calibrate each value of this column separately. It may be repeated."),
 ]
-Time = Annotated[str | None, Option(metavar="COLUMN", help="Where each event's time is.")]
-LabelsFile = Annotated[Path | None, Option(metavar="FILE", help="A second file, of labels by id.")]
+Time = Annotated[str | None, Option(metavar="COLUMN", help="The column of event times.")]
+LabelsFile = Annotated[
+    Path | None, Option(metavar="FILE", help="A second file with the labels, which are joined by id.")
+]
 Delay = Annotated[int, Option(min=0, metavar="N", help="Make each label come N rows late.")]
-Sort = Annotated[bool, Option("--sort", help="Put the rows in the order of their times first.")]
+Sort = Annotated[bool, Option("--sort", help="Sort the rows by --time first.")]
 Columns = Annotated[
     str | None, Option(metavar="A,B,C", help="The columns' names, if the file has no header.")
 ]
-Encoding = Annotated[str, Option(metavar="NAME", help="Such as cp1252 or utf-16.")]
+Encoding = Annotated[str, Option(metavar="NAME", help="The text encoding, such as cp1252 or utf-16.")]
 
 
 def settings(

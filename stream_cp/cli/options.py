@@ -15,13 +15,18 @@ Overrides = Annotated[
     Option("--set", metavar="KEY=VALUE", help="Override a config key, as in calibration.smoothed=true."),
 ]
 ConfidenceLevel = Annotated[
-    float | None, Option(metavar="LEVEL", help="The share of labels to cover.  [default: 0.95]")
+    float | None,
+    Option(metavar="LEVEL", help="The share of regions that must contain the true label.  [default: 0.95]"),
 ]
 ReportFile = Annotated[
     Path | None, Option("--report", metavar="FILE", help="Write an HTML page with plots and a verdict.")
 ]
 WarmStart = Annotated[
-    Path | None, Option(metavar="FILE", help="Labelled history to fill each empty pool with.")
+    Path | None,
+    Option(
+        metavar="FILE",
+        help="Past predictions with their labels, to calibrate from the first event. Fills only empty pools.",
+    ),
 ]
 AsJson = Annotated[bool, Option("--json", help="Print the result as one JSON object.")]
 

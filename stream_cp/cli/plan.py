@@ -22,32 +22,43 @@ from stream_cp.conformal.rule import Level
 from stream_cp.conformal.values import as_share
 from stream_cp.errors import UsageError
 from stream_cp.monitoring.formatting import duration
+from stream_cp.plurals import counted
 
 
 def plan(
     confidence_level: ConfidenceLevel = None,
     tolerance: Annotated[
-        float, Option(metavar="SHARE", help="How far coverage may be off, and the excess error to notice.")
+        float,
+        Option(
+            metavar="SHARE", help="How far coverage may be from the level, and the rise in errors to detect."
+        ),
     ] = 0.01,
-    risk: Annotated[float, Option(metavar="SHARE", help="The chance that a figure falls short.")] = 0.05,
+    risk: Annotated[
+        float, Option(metavar="SHARE", help="The accepted chance that a planned count is too low.")
+    ] = 0.05,
     rarest_share: Annotated[
-        float | None, Option(metavar="SHARE", help="Plan for by_label, with a rarest class this common.")
+        float | None,
+        Option(metavar="SHARE", help="The share of the rarest class, to plan for calibration.by_label."),
     ] = None,
     audit_fraction: Annotated[
-        float, Option(metavar="SHARE", help="The share that is audited; no other event waits.")
+        float, Option(metavar="SHARE", help="The share of events that are sampled to get a label.")
     ] = 1.0,
-    partitions: Annotated[int, Option(metavar="N", help="Each fills pools of its own.")] = 1,
-    event_rate: Annotated[float | None, Option(metavar="N", help="Events a second, in all.")] = None,
+    partitions: Annotated[
+        int, Option(metavar="N", help="The Kafka partitions. Each is calibrated separately.")
+    ] = 1,
+    event_rate: Annotated[
+        float | None, Option(metavar="N", help="Events a second, over all partitions.")
+    ] = None,
     label_delay: Annotated[
         str, Option(metavar="DURATION", help="How late labels come, as in 90s, 12h or 7d.")
     ] = "0s",
     mature: Annotated[
-        bool, Option("--mature", help="Every label waits that long, as with labels.default.")
+        bool, Option("--mature", help="Hold every label for --label-delay, as labels.mature_after does.")
     ] = False,
     revise_within: Annotated[
         str, Option(metavar="DURATION", help="How long a label can be corrected.")
     ] = "0s",
-    variants: Annotated[int, Option(metavar="N", help="The models that score each event.")] = 1,
+    variants: Annotated[int, Option(metavar="N", help="How many models predict each event.")] = 1,
     as_json: AsJson = False,
 ) -> None:
     """Work out how many labels a guarantee needs.
@@ -128,7 +139,7 @@ def _notes(figures: Requirements, risk: float, workload: Workload) -> Iterator[s
     yield f"The last row counts from the end of warm-up{', over all partitions' * (workload.partitions > 1)}."
     yield "Events: how many the stream must bring for that."
     yield f"A pool's labels fall short with a chance of at most {_percent(risk)}, and so do the events.\n"
-    yield f"State in all, for two classes and {figures.pending:,} waiting predictions:"
+    yield f"State in all, for two classes and {counted(figures.pending, 'waiting prediction')}:"
     yield f"  {_sizes(figures.state)} once coverage is within the tolerance"
     yield f"  {_sizes(figures.full_state)} once every pool is full"
     if figures.pending:

@@ -1,6 +1,6 @@
 """`stream-cp replay`: a backtest on a file of predictions and labels."""
 
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 from itertools import combinations
 from pathlib import Path
 from threading import Event
@@ -27,7 +27,9 @@ from stream_cp.files.resuming import Progress
 from stream_cp.files.writing import STDOUT, Writer
 from stream_cp.formats.outputs import Answer, DeadLetter, Outcome, Output
 from stream_cp.formats.records import Message
+from stream_cp.kinds import KINDS
 from stream_cp.monitoring.verdict import FAIL_ON
+from stream_cp.plurals import counted
 
 
 def replay(
@@ -43,22 +45,34 @@ def replay(
     delay: inputs.Delay = 0,
     sort: inputs.Sort = False,
     table: Annotated[
-        Path | None, Option(metavar="FILE", help="Write each region beside its label, as .csv or .parquet.")
+        Path | None,
+        Option(
+            metavar="FILE", help="Write a row for each event, with its region and label, as .csv or .parquet."
+        ),
     ] = None,
     out: Annotated[
         Path | None, Option(metavar="FILE", help="Write the regions as JSON Lines; - is stdout.")
     ] = None,
-    outcomes: Annotated[Path | None, Option(metavar="FILE", help="Write each label's outcome here.")] = None,
-    dead_letters: Annotated[Path | None, Option(metavar="FILE", help="Write rejected records here.")] = None,
+    outcomes: Annotated[
+        Path | None, Option(metavar="FILE", help="Write whether each label was covered, as JSON Lines.")
+    ] = None,
+    dead_letters: Annotated[
+        Path | None, Option(metavar="FILE", help="Write the rejected records, as JSON Lines.")
+    ] = None,
     state: Annotated[
-        Path | None, Option(metavar="FILE", help="Resume from this file, and save to it.")
+        Path | None,
+        Option(
+            metavar="FILE", help="Load the state from this file if it exists, and save it there at the end."
+        ),
     ] = None,
     warm_start: WarmStart = None,
     columns: inputs.Columns = None,
     encoding: inputs.Encoding = "utf-8",
     fail_on: Annotated[
         str | None,
-        Option(metavar="VERDICT", help="doubtful or broken: exit with 3 on that verdict or a worse."),
+        Option(
+            metavar="VERDICT", help="Exit with status 3 if the verdict is this or worse: doubtful or broken."
+        ),
     ] = None,
     report_file: ReportFile = None,
     overrides: Overrides = None,
@@ -66,13 +80,18 @@ def replay(
 ) -> None:
     """Backtest on a file of predictions and labels.
 
-    Gives the regions that a worker would have given on the same order of records. Where the file has no
-    predictions, a default model learns from its other columns.
+    Gives each row the region (prediction set, interval or anomaly flag) that `stream-cp run` would have
+    given it, and judges the error rate. If the file has no predictions, a default model learns from its other
+    columns.
     """
     if fail_on not in (None, *FAIL_ON):
         raise UsageError(f"--fail-on takes {' or '.join(FAIL_ON)}, not {fail_on!r}")
     given = inputs.settings(config, overrides, task, label, prediction, group, time, confidence_level)
     configs, data = [loading.from_settings(given)], inputs.data(file, labels, encoding, columns, sort)
+    if outcomes and not KINDS[configs[0].task].takes_labels:
+        raise UsageError(
+            f"--outcomes is given, but task is {configs[0].task}: it takes no labels. --out has each flag"
+        )
     for source in (file, labels, warm_start):  # which may be two sheets of one workbook
         _check_distinct(source, config, state, table, out, outcomes, dead_letters, report_file)
     paths = _output_paths({Answer: out, Outcome: outcomes, DeadLetter: dead_letters})
@@ -83,7 +102,8 @@ def replay(
         made_under = state_file.made_under(state)
         opened, progress = stack.enter_context(Inputs(data, configs, made_under)), Progress()
         announce(opened, delay, say)
-        host, rereadable = Replay(opened.configs[0], delay), all(source.size for source in opened.sources)
+        host = stack.enter_context(closing(Replay(opened.configs[0], delay)))
+        rereadable = all(source.size for source in opened.sources)
         interruption = state_file.load(state, host) if state else None
         _prepare_pools(host.operator, warm_start)
         if interruption and rereadable and not progress.skip_to(interruption, opened.messages):
@@ -105,17 +125,19 @@ def replay(
                 host, Notices(host.operator, say, alarms=True), sinks, report.timeline if report else None
             )
             if finished := play(opened, [run], stop_after):
-                run.end_input(for_good=not state)
+                run.end_input(final=not state)
         if table and regions and regions.positions:
             table_files.write(regions, table)
         if state:
             state_file.save(state, host, None if finished else progress.mark(writer.lengths()))
+        stats = host.operator.stats()
 
-    summary, verdict = show_summary(host.operator.stats(), as_json, stderr=STDOUT in paths.values())
+    summary, verdict = show_summary(stats, as_json, stderr=STDOUT in paths.values())
     if report:
-        report.write(host.operator.stats(), opened.events.name)
+        report.write(stats, opened.events.name)
     if not finished:
-        raise RunError(f"stopped after {progress.records:,} records: run the same command again to go on")
+        done = counted(progress.records, "record")
+        raise RunError(f"stopped after {done}: run the same command again to go on")
     if not summary.events and (summary.rejected or not state):
         raise RunError(f"{opened.events.name} has no usable event")
     if fail_on and verdict.is_at_least(fail_on):

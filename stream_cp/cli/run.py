@@ -28,7 +28,11 @@ def run(
     json_logs: Annotated[bool, Option("--json-logs", help="Log one JSON object a line.")] = False,
     overrides: Overrides = None,
 ) -> None:
-    """Serve Kafka topics, exactly once. Start more copies to scale out."""
+    """Run a worker on Kafka topics.
+
+    It reads predictions and labels, and writes a region for each prediction, exactly once. Start more
+    workers with the same config to share the partitions.
+    """
     log_to_stderr(as_json=json_logs)
     try:
         _serve(loading.load(config, overrides or []), warm_start)

@@ -19,11 +19,17 @@ def state(
     source: Annotated[
         Path, Argument(metavar="SOURCE", help="A worker's config, or a file from replay --state.")
     ],
-    id: Annotated[str | None, Option("--id", metavar="ID", help="Show what is known of this id.")] = None,
+    id: Annotated[
+        str | None, Option("--id", metavar="ID", help="Show only what is stored for the event with this id.")
+    ] = None,
     overrides: Overrides = None,
     as_json: AsJson = False,
 ) -> None:
-    """Show the stored pools, waiting predictions and resets. Writes nothing."""
+    """Show what a job has stored.
+
+    Lists the pools of calibration scores, the predictions that wait for a label, and the resets. It changes
+    nothing.
+    """
     from stream_cp.check import stored
     from stream_cp.check.contents import contents
 

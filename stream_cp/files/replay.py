@@ -15,6 +15,7 @@ from stream_cp.files.schedule import Schedule, Waiting
 from stream_cp.formats.codec import Decoded
 from stream_cp.formats.outputs import DeadLetter
 from stream_cp.formats.records import BadRecord, Message, Record
+from stream_cp.plurals import counted
 
 BATCH_SIZE = 500
 
@@ -90,10 +91,10 @@ class Replay:
                 emit(record)
         return self.operator.apply(records)
 
-    def end_input(self, *, for_good: bool) -> Iterator[Results]:
-        """Applies the labels that are due now. If the stream ends `for_good`, that is all of them."""
+    def end_input(self, *, final: bool) -> Iterator[Results]:
+        """Applies the labels that are due now. If the input is the `final` one, that is all of them."""
         schedule, most = self._schedule, self.operator.config.labels.max_pending
-        if for_good:
+        if final:
             labels: Iterator[Record] = chain(schedule.release_unclaimed(), schedule.release_all())
         else:
             labels = schedule.release_unclaimed(keep_up_to=most)
@@ -101,15 +102,19 @@ class Replay:
             yield self.operator.apply(batch)
 
     def finish(self) -> Results:
-        """Ends the stream for good. Any labels that are still held back are applied."""
+        """Ends the stream. Any labels that are still held back are applied."""
         labels = [*self._schedule.release_unclaimed(), *self._schedule.release_all()]
         return self.operator.apply(labels, final=True)
+
+    def close(self) -> None:
+        """Frees the join's tables, and removes their folder in `state.directory`. Take `stats` first."""
+        self.operator.storage.close()
 
     def _warn_of_no_time(self, event: Record) -> None:
         if self._warned_of_no_time:
             return
         self._warned_of_no_time = True
-        when = f"{self._delay:,} events late" if self._delay else "at once"
+        when = f"{counted(self._delay, 'event')} late" if self._delay else "at once"
         warn(
             f"{event.message.source.place}: the label has no time in {self.operator.config.labels.time!r}"
             f" (labels.time), so it is applied {when}, as is any other without one"

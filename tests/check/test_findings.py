@@ -142,7 +142,7 @@ def test_the_disk_is_advised_when_what_waits_would_take_much_memory():
     assert "Disk" not in found(samples, "labels.wait=1d")
     said = found(samples, "labels.wait=30d")
     assert re.search(
-        r"warn Disk All that waits would take \d\.\d GB of memory: set state.directory, with", said
+        r"warn Disk The waiting predictions would take \d\.\d GB of memory: set state.directory, with", said
     )
     assert "raise labels.max_pending above 13,000,000" in said
 
@@ -155,3 +155,18 @@ def test_with_a_directory_the_size_is_of_the_disk_and_a_low_limit_is_named():
     said = found(samples, *settings, "labels.max_pending=20000000")
     assert f"about 13,000,000 predictions wait. Give state.directory {needed}" in said
     assert "warn" not in said.partition("State")[2]
+
+
+def test_anomalies_need_no_labels_and_no_join():
+    assert found([events()], "task=anomaly") == "ok Records Of all 1,000 in events: 1,000 events, 0 rejected."
+
+
+def test_slices_by_time_are_accepted():
+    assert "fail" not in found([events(), labels()], "monitor.slices=@hour")
+
+
+def test_one_event_and_its_label_are_counted_in_the_singular():
+    said = found([events([0]), labels([0])], "events.variant=prediction", "events.threshold=prediction")
+    for phrase in ("the 1 in events: 1 event, 0 labels", "1 of 1 label has its event", "1 of 1 event has"):
+        assert phrase in said
+    assert not re.search(r"\b1 \w+[^a]s\b", said)

@@ -6,20 +6,18 @@ import subprocess
 import tracemalloc
 
 import pytest
-from typer.testing import CliRunner
 
-from stream_cp.cli import app
+import stream_cp
 from stream_cp.config.loading import load
 from stream_cp.engine import storage
 from stream_cp.files import state_file
 from stream_cp.files.replay import Replay
+from tests.cli.in_process import in_process
 from tests.command import COMMAND, write_json_lines
 
 
 def replay(*arguments):
-    result = CliRunner().invoke(app, ["replay", "--task", "regression", *map(str, arguments)])
-    assert result.exit_code == 0, result.output
-    return result
+    return in_process("replay", "--task", "regression", *arguments)
 
 
 @pytest.mark.parametrize("on_disk", [(True, True), (True, False), (False, True)])
@@ -61,6 +59,14 @@ def test_the_folder_of_a_killed_replay_is_removed_and_that_of_a_running_one_is_n
     assert [*tmp_path.iterdir()] == [running.database.folder]
     running.close()
     assert [*tmp_path.iterdir()] == []
+
+
+def test_a_backtest_removes_its_folder_when_it_ends_although_its_result_is_kept(tmp_path):
+    events = write_json_lines(tmp_path / "events.jsonl", ({"id": id, "prediction": 0} for id in range(30)))
+    config = {"task": "regression", "state.directory": str(tmp_path / "disk")}
+    result, table = stream_cp.replay(events, config), stream_cp.compare(events, config)
+    assert [*(tmp_path / "disk").iterdir()] == []
+    assert (result.summary["pending"], len(result.regions), len(table)) == (30, 30, 3)
 
 
 @pytest.mark.parametrize("most_bytes", [10, 100_000])

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 
+from tests.cli.in_process import in_process
 from tests.command import stream_cp, write_json_lines
 
 STORED = Path(__file__).parents[1] / "files" / "stored"
@@ -95,3 +96,49 @@ def test_files_of_release_8c40f05_are_shown_and_reset(path, tmp_path):
     after = state(copy, *overrides)
     assert (sum(each["pool_size"] for each in after["pools"]), after["resets"]) == (0, ["a"])
     assert after["pending"] == before["pending"]
+
+
+SHARPEN = ["calibration.adapt=auto", "calibration.sharpen=true"]
+SCALED = {"value": 1, "scale": 2}
+
+
+def saved_by_a_replay(tmp_path, task, prediction, label, *settings):
+    events = write_json_lines(tmp_path / "in.jsonl", [{"prediction": prediction, "label": label}] * 50)
+    overrides = [f"--set={each}" for each in settings]
+    in_process("replay", events, "--task", task, "--state", tmp_path / "state", *overrides)
+    return tmp_path / "state"
+
+
+@pytest.mark.parametrize(
+    ("task", "prediction", "label", "settings"),
+    [
+        ("anomaly", 0.5, None, []),
+        ("multilabel", {"cat": 0.5, "dog": 0.7}, ["cat"], []),
+        ("regression", SCALED, 2, ["calibration.score=signed_normalized"]),
+        ("regression", 1, 2, SHARPEN),
+        ("classification", 0.7, 1, SHARPEN),
+    ],
+)
+def test_a_file_of_any_kind_is_shown_and_a_sharpened_pool_has_no_threshold(
+    tmp_path, task, prediction, label, settings
+):
+    path = saved_by_a_replay(tmp_path, task, prediction, label, *settings)
+    found, is_sharpened = json.loads(in_process("state", path, "--json").stdout), settings == SHARPEN
+    (pool,) = found["pools"]
+    assert (pool["pool_size"], pool["status"], "threshold" in pool) == (50, "calibrated", not is_sharpened)
+    assert found["settings"].get("sharpen") == ("true" if is_sharpened else None)
+    assert ("Threshold" in in_process("state", path).stdout) != is_sharpened
+
+
+def test_signed_scores_give_no_threshold_for_another_side(tmp_path):
+    path = saved_by_a_replay(tmp_path, "regression", SCALED, 2, "calibration.score=signed_normalized")
+    (pool,) = json.loads(in_process("state", path, "--json", "--set=calibration.side=upper").stdout)["pools"]
+    assert "threshold" not in pool
+
+
+def test_a_warm_start_with_sharpen_has_the_scores_of_the_uncorrected_predictions(tmp_path):
+    """The job's sharpener has learned nothing yet, so its first sets come from the model's probabilities."""
+    history = write_json_lines(tmp_path / "history.jsonl", [{"prediction": 0.25, "label": 1}] * 300)
+    events = write_json_lines(tmp_path / "in.jsonl", [{"prediction": 0.25}])
+    options = ["--task=classification", "--out=-", *(f"--set={each}" for each in SHARPEN)]
+    assert "1" in json.loads(in_process("replay", events, "--warm-start", history, *options).stdout)["set"]

@@ -19,6 +19,7 @@ from stream_cp.engine import persistence
 from stream_cp.errors import UsageError
 from stream_cp.formats.records import Message
 from tests import command
+from tests.cli.in_process import in_process
 from tests.conformal.test_more_kinds import tagged
 from tests.engine.driver import Driver
 from tests.engine.restarting import Restarting
@@ -182,6 +183,13 @@ def test_a_served_threshold_decides_the_flag():
     assert [each["anomalous"] for each in driver.regions] == [True, False]
 
 
+def test_a_default_of_several_labels_works_with_listed_classes():
+    driver = Driver("multilabel", "labels.mature_after=5", "labels.default='[]'", 'events.classes=["x", "y"]')
+    for time, id in enumerate("abcd"):
+        driver.event(id, [0.9, 0.2], time=10 * time)
+    assert (driver.outcomes[0]["label"], driver.dead_letters) == ([], [])
+
+
 def test_several_labels_can_be_corrected_and_default_to_none():
     settings = ["labels.revise_within=100", "labels.mature_after=5", "labels.default='[]'"]
     driver = Driver("multilabel", "calibration.confidence_level=0.5", *settings)
@@ -241,3 +249,9 @@ def test_an_option_that_makes_no_sense_is_refused_with_the_reason(task, setting,
 def test_a_backtest_of_anomalies_takes_no_labels_or_delay(given):
     with pytest.raises(ValueError, match="task is anomaly: it takes no labels"):
         stream_cp.replay(pd.DataFrame(events("anomaly", 5)), {"task": "anomaly"}, **given)
+
+
+def test_a_replay_of_anomalies_writes_no_outcomes(tmp_path):
+    scores = command.write_json_lines(tmp_path / "scores.jsonl", events("anomaly", 5))
+    with pytest.raises(UsageError, match="--outcomes is given, but task is anomaly: it takes no labels"):
+        in_process("replay", scores, "--task=anomaly", "--outcomes", tmp_path / "outcomes.jsonl")
