@@ -18,6 +18,7 @@ from stream_cp.cli import app
 from stream_cp.config.loading import keys, load
 from stream_cp.formats.records import REASONS
 from stream_cp.kafka.health import Health
+from stream_cp.monitoring.findings import FINDERS
 from stream_cp.monitoring.metrics import Metrics
 from stream_cp.monitoring.summary import Summary
 from tests.engine.driver import Driver
@@ -34,8 +35,7 @@ CALLS = {
     ),
     "ConformalAnomalyFilter": (
         "(anomaly_detector, confidence_level=0.95, protect_anomaly_detector=True, *, smoothed=False, "
-        "seed=0, freeze_after=10000000, pac_risk=None, window_size=None, adapt='off', step=None, "
-        "fallback=False, max_groups=1000)"
+        "seed=0, freeze_after=10000000, pac_risk=None, window_size=None, adapt='off', step=None)"
     ),
     "ConformalClassifier": (
         "(classifier, confidence_level=0.95, *, schedule='doubling', transductive=None, max_pending=100000,"
@@ -46,7 +46,7 @@ CALLS = {
     "ConformalForecaster": (
         "(model, confidence_level=0.95, *, horizon, score='absolute', side='both', clip=None, "
         "never_empty=False, sharpen=False, smoothed=False, seed=0, freeze_after=10000000, pac_risk=None, "
-        "window_size=None, adapt='off', step=None, fallback=False, max_groups=1000)"
+        "window_size=None, adapt='off', step=None)"
     ),
     "ConformalRegressor": (
         "(regressor, confidence_level=0.95, *, schedule='doubling', max_pending=100000, score='absolute', "
@@ -54,8 +54,8 @@ CALLS = {
         "freeze_after=10000000, pac_risk=None, window_size=None, adapt='off', step=None, fallback=False, "
         "max_groups=1000, false_alarm_every=1000000000)"
     ),
-    "Coverage": ("()"),
-    "EmptyRate": ("()"),
+    "Coverage": "()",
+    "EmptyRate": "()",
     "IntervalCalibrator": (
         "(confidence_level=0.95, *, score='absolute', side='both', clip=None, never_empty=False, "
         "sharpen=False, smoothed=False, seed=0, freeze_after=10000000, pac_risk=None, window_size=None, "
@@ -65,14 +65,14 @@ CALLS = {
         "(confidence_level=0.95, *, smoothed=False, seed=0, freeze_after=10000000, pac_risk=None, "
         "window_size=None, adapt='off', step=None, fallback=False, max_groups=1000, classes=None)"
     ),
-    "RegionSize": ("()"),
+    "RegionSize": "()",
     "SetCalibrator": (
         "(confidence_level=0.95, *, classes=None, score='lac', by_label=False, never_empty=False, "
         "sharpen=False, smoothed=False, seed=0, freeze_after=10000000, pac_risk=None, window_size=None, "
         "adapt='off', step=None, fallback=False, max_groups=1000)"
     ),
     "TransductiveClassifier": ("(confidence_level=0.95, *, score=None, smoothed=False, seed=0)"),
-    "UncertainRate": ("()"),
+    "UncertainRate": "()",
     "compare": (
         "(data, config, settings=None, labels=None, delay=0, *, sort=False, encoding='utf-8', columns=())"
     ),
@@ -322,6 +322,7 @@ CONFIG = {
     "kafka.key_password": None,
     "kafka.options": {},
     "metrics.address": "127.0.0.1:9464",
+    "state.directory": None,
     "resets": (),
 }
 
@@ -360,6 +361,20 @@ METRICS = {
     "restored_records": "counter",
     "commit_seconds": "histogram",
     "lag": "gauge topic partition",
+}
+
+# Those that a job has only with `events.variant`, with `labels.revise_within`, or with both.
+OPTIONAL_METRICS = {
+    "variants",
+    *("variant_outcomes", "compared_outcomes", "compared_bounded", "compared_size"),
+    *("revised_outcomes", "revised_class_outcomes", "revised_group_outcomes", "revised_unpredicted_labels"),
+    *("revised_expected_misses", "revised_variant_outcomes", "revised_compared_outcomes"),
+}
+
+FINDINGS = {
+    *("misses", "recent_misses", "group_misses", "one_class", "unlabelled", "late_misses"),
+    *("prediction_shift", "drift", "uninformative", "unknown_labels", "out_of_order", "lost_records"),
+    *("group_limit", "uneven"),
 }
 
 SUMMARY = {
@@ -477,6 +492,17 @@ def test_the_members_of_a_backtest():
     assert {name for name in dir(result) if name[0] != "_"} == {"regions", "summary", "report"}
 
 
+def test_the_members_of_the_results_that_have_no_public_class():
+    assert members(stream_cp.AnomalyCalibrator().predict(0)) == {
+        *("p_value", "anomalous", "confidence_level", "pool_size", "status", "prediction", "tau", "group")
+    }
+    distribution = stream_cp.IntervalCalibrator(score="signed").predict_distribution(0)
+    assert members(distribution) == MEMBERS["PredictionInterval"] | {"cdf(y)", "quantile(q)"}
+    assert members(stream_cp.MultiLabelCalibrator().predict({"cat": 1})) == MEMBERS["PredictionSet"]
+    [threshold] = stream_cp.SetCalibrator().thresholds()
+    assert {*threshold} == {"group", "label", "threshold", "confidence_level", "status", "pool_size"}
+
+
 def test_the_bounds():
     assert {name + call(getattr(bounds, name)) for name in bounds.__all__} == BOUNDS
 
@@ -513,6 +539,18 @@ def test_the_metrics():
         for family in metrics.registry.collect()
     }
     assert served == {f"stream_cp_{name}": kind for name, kind in METRICS.items()}
+
+
+def test_the_metrics_of_variants_and_corrections():
+    def names(*settings):
+        registry = Metrics(load(None, ["task=regression", *settings])).registry
+        return {family.name.removeprefix("stream_cp_") for family in registry.collect()}
+
+    assert names("events.variant=model", "labels.revise_within=1h") - names() == OPTIONAL_METRICS
+
+
+def test_the_codes_of_findings():
+    assert set(FINDERS) == FINDINGS
 
 
 def test_the_fields_of_the_json_summary():

@@ -9,7 +9,7 @@ from river import base
 from stream_cp.conformal.anomalies import AnomalyMachine, AnomalyResult
 from stream_cp.conformal.constructors import HasAnomalyOptions, with_arguments_of
 from stream_cp.conformal.options import AnomalyOptions
-from stream_cp.estimators.one_stream import OneStream
+from stream_cp.estimators.one_stream import OneStream, WithoutGroups
 
 
 @dataclass(eq=False, repr=False)
@@ -20,7 +20,7 @@ class _Detector:
 
 
 @dataclass(eq=False, repr=False)
-class _Arguments(AnomalyOptions, _Detector):
+class _Arguments(WithoutGroups, AnomalyOptions, _Detector):
     """All the arguments of `ConformalAnomalyFilter`, with the first three where River's filters have them."""
 
     protect_anomaly_detector: bool = field(default=True, kw_only=False)
@@ -39,9 +39,9 @@ class ConformalAnomalyFilter(OneStream, base.AnomalyFilter, HasAnomalyOptions):
     confidence_level
         The share of normal events to let pass.
     protect_anomaly_detector
-        Keep flagged events from the detector. Their scores join the pool either way.
+        Do not teach flagged events to the detector. Their scores are calibrated on either way.
 
-    The others are those of `AnomalyCalibrator`.
+    The others are those of `AnomalyCalibrator`, without `fallback` and `max_groups`.
 
     Examples
     --------

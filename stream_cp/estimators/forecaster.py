@@ -14,7 +14,8 @@ from stream_cp.conformal.intervals import IntervalMachine, PredictionInterval
 from stream_cp.conformal.mistakes import warn
 from stream_cp.conformal.options import IntervalOptions
 from stream_cp.conformal.values import LARGEST, as_number, check_count
-from stream_cp.estimators.one_stream import OneStream
+from stream_cp.estimators.one_stream import OneStream, WithoutGroups
+from stream_cp.plurals import counted
 
 MAX_HORIZON = 1_000
 
@@ -28,7 +29,7 @@ class _LeadingArguments:
 
 
 @dataclass(eq=False, repr=False)
-class _Arguments(IntervalOptions, _LeadingArguments):
+class _Arguments(WithoutGroups, IntervalOptions, _LeadingArguments):
     """All the arguments of `ConformalForecaster`."""
 
 
@@ -48,7 +49,7 @@ class ConformalForecaster(OneStream, base.Wrapper[Any], time_series.base.Forecas
     horizon
         The most steps ahead that get an interval.
 
-    The others are those of `IntervalCalibrator`.
+    The others are those of `IntervalCalibrator`, without `fallback` and `max_groups`.
 
     Examples
     --------
@@ -94,7 +95,8 @@ class ConformalForecaster(OneStream, base.Wrapper[Any], time_series.base.Forecas
         """A number for each step or, `with_interval`, a `PredictionInterval` that has it as `prediction`."""
         if with_interval and horizon > self.horizon:
             raise ValueError(
-                f"intervals reach {self.horizon} steps ahead, not {horizon}: make it with a longer horizon"
+                f"intervals reach {counted(self.horizon, 'step')} ahead, not {horizon}: make the"
+                f" {type(self).__name__} with horizon={horizon}"
             )
         forecasts: list[Any] = self.model.forecast(horizon=horizon, xs=xs, **kwargs)
         intervals = self._cp_keep(forecasts)

@@ -1,5 +1,6 @@
 """What the anomaly filter and the forecaster share: they calibrate one stream, which has no groups."""
 
+from dataclasses import dataclass, field, fields
 from typing import Any, TypeVar
 
 from stream_cp.conformal.machine import ConfidenceMachine
@@ -7,6 +8,14 @@ from stream_cp.conformal.mistakes import warn_of_late_setting
 from stream_cp.conformal.options import MAX_GROUPS
 
 MachineT = TypeVar("MachineT", bound=ConfidenceMachine[Any])
+
+
+@dataclass(eq=False, repr=False)
+class WithoutGroups:
+    """As the first base of a dataclass of options, takes the options for groups out of its constructor."""
+
+    fallback: bool = field(default=False, init=False)
+    max_groups: int = field(default=MAX_GROUPS, init=False)
 
 
 class OneStream:
@@ -22,9 +31,8 @@ class OneStream:
         super().__setattr__(name, value)
 
     def _cp_new_machine(self, machine_type: type[MachineT]) -> MachineT:
-        options: dict[str, Any] = {name: getattr(self, name) for name in machine_type.option_names}
-        if options["fallback"] or options["max_groups"] != MAX_GROUPS:
-            raise ValueError(f"fallback and max_groups are for groups, and a {type(self).__name__} has none")
+        for_groups = {each.name for each in fields(WithoutGroups)}
+        options = {name: getattr(self, name) for name in machine_type.option_names if name not in for_groups}
         machine = machine_type(**options)
         machine.warn_if_never_warm()
         self._cp_fixed = (*type(self)._cp_fixed_too, *options)

@@ -96,7 +96,7 @@ def test_a_bad_value_or_forecast_is_named_and_stops_no_learning():
         ({"horizon": 0}, "horizon must be a whole number"),
         ({"horizon": 10**9}, "horizon must be at most 1,000"),
         ({"score": "cqr"}, "needs more than a forecast"),
-        ({"fallback": True}, "are for groups, and a ConformalForecaster has none"),
+        ({"fallback": True}, "unexpected keyword argument 'fallback'"),
         ({"model": linear_model.LinearRegression()}, "model must be a River forecaster"),
     ],
 )
