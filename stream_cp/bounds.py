@@ -1,10 +1,10 @@
-"""How far a count of errors can stray, what it says of the true error, and how many labels are enough.
+"""Tail bounds on a count of errors, confidence bounds on the true error rate, and sample sizes.
 
 `errors` is a count among `labels` independent examples, the target is 1 - `confidence_level`, and `risk` is
 the chance that a statement is wrong. Each function says which kind it is:
 
 - exact: the binomial distribution itself;
-- finite-sample: true for any number of labels, with room to spare;
+- finite-sample: true for any number of labels, but conservative;
 - asymptotic: true only in the limit, and so no guarantee.
 """
 

@@ -167,6 +167,6 @@ MakeController = Callable[[Ranked, rule.Level], Fixed]
 def controller_for(adapt: str, step: float | None, auto: MakeController) -> MakeController:
     if adapt != "aci":
         if step is not None:
-            raise ValueError(f"step belongs to adapt='aci', but adapt is {adapt!r}")
+            raise ValueError(f"step belongs to adapt='aci', but adapt is {adapt!r}: leave step out")
         return auto if adapt == "auto" else Fixed
     return partial(Aci, step=Fraction(str(step or STEP)))

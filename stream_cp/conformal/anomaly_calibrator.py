@@ -15,8 +15,8 @@ from stream_cp.conformal.values import LARGEST, LEAST, check_group
 class AnomalyCalibrator(HasAnomalyOptions, Calibrator[AnomalyResult]):
     """Turns any detector's scores into flags, with a false-alarm rate of at most 1 - confidence_level.
 
-    A higher score must mean a stranger event. No labels are needed: each score is compared with the earlier
-    ones. The parameters are those of `SetCalibrator`.
+    A higher score must mean a more unusual event. No labels are needed: each score is compared with the
+    earlier ones. Each parameter means what it does in `SetCalibrator`.
 
     Examples
     --------
@@ -36,14 +36,20 @@ class AnomalyCalibrator(HasAnomalyOptions, Calibrator[AnomalyResult]):
         self._cp_start()
 
     def calibrate(self, scores: Iterable[Any], *, groups: Iterable[Hashable] | None = None) -> None:
-        """Add the scores of past events that the detector was not trained on. One bad, and none is added."""
+        """Add the scores of past events that the detector was not trained on.
+
+        If any score is invalid, this raises ValueError and adds none.
+        """
         listed = columns.as_list(columns.read_column(scores, "scores"))
         self._cp_machine.calibrate(listed, listed, calls.read_groups(groups))
 
     def predict(
         self, score: Any, *, group: Hashable = None, confidence_level: float | Fraction | None = None
     ) -> AnomalyResult:
-        """Compares a score with `group`'s. A level given here is for this call only, without `adapt`."""
+        """The score's `p_value` among `group`'s earlier scores, and whether it is `anomalous`.
+
+        A `confidence_level` given here is for this call only, and `adapt` does not apply to it.
+        """
         machine = self._cp_machine
         checked = score if type(score) is float and LEAST <= score <= LARGEST else machine.read(score)
         if group is not None:
@@ -53,7 +59,10 @@ class AnomalyCalibrator(HasAnomalyOptions, Calibrator[AnomalyResult]):
         return machine.predict(checked, group, None, confidence_level)
 
     def update(self, region: AnomalyResult) -> None:
-        """Add a judged score to its pool. Add the flagged ones too, or the false-alarm rate keeps rising."""
+        """Add the score of a result of `predict` to the pool.
+
+        Call it for flagged events too: without them the false-alarm rate keeps rising.
+        """
         if type(region) is not AnomalyResult:
             raise TypeError(f"update takes the result of predict, not {region!r}")
         self._cp_machine.update(region)

@@ -61,5 +61,5 @@ def first(holds: Callable[[int], Any]) -> int:
     while not holds(stop):
         stop *= 2
         if stop > 2**53:  # where floats stop counting in ones
-            raise ValueError("that would take more labels than can be counted")
+            raise ValueError("that would take more labels than can be counted: ask for less precision")
     return bisect_left(range(stop), True, stop // 2, key=lambda number: bool(holds(number)))

@@ -77,7 +77,7 @@ class Calibrator(Generic[RegionT]):
 
     @property
     def pool_size(self) -> int:
-        """The scores held, over all pools. A region tells the size of the one that it came from."""
+        """The number of calibration scores, over all pools. A region's `pool_size` is that of its own."""
         return self._cp_machine.pool_size
 
     def thresholds(self) -> list[Threshold]:
@@ -102,13 +102,17 @@ class OneLabelCalibrator(Calibrator[RegionT], ABC):
     def calibrate(
         self, predictions: Iterable[Any], labels: Iterable[Any], *, groups: Iterable[Hashable] | None = None
     ) -> None:
-        """Add labelled history that the model was not trained on. One bad example, and nothing is added."""
+        """Add past predictions with their true labels. The model must not have been trained on these.
+
+        If any example is invalid, this raises ValueError and adds none.
+        """
         calls.calibrate(self._cp_regions_type, self._cp_machine, predictions, labels, groups)
 
     def update_many(self, regions: Iterable[RegionT], labels: Iterable[Any]) -> Flags:
-        """As `update` on each in turn, and whether each was covered. One bad row, and nothing is added.
+        """Like `update` for each region in turn. Returns an array that says which covered their labels.
 
-        `regions` is what `predict_many` gave, a part of that, or a list of regions.
+        `regions` is the result of `predict_many`, a slice of it, or a list of regions. If any row is invalid,
+        this raises an error and adds none.
         """
         return calls.update_many(self._cp_regions_type, self._cp_machine, self._cp_repeats, regions, labels)
 

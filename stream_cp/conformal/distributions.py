@@ -20,10 +20,11 @@ from stream_cp.conformal.interval_scores import IntervalScore, quantile
 from stream_cp.conformal.intervals import IntervalMachine, PredictionInterval
 from stream_cp.conformal.storage import Key
 from stream_cp.conformal.values import as_number, as_share
+from stream_cp.plurals import counted
 
 
 class PredictiveDistribution(PredictionInterval, frozen=True, eq=False, kw_only=True):
-    """The distribution of a label, from the pool as it was at the prediction. It is also that interval."""
+    """A label's predictive distribution, which later updates do not change. It is also an interval."""
 
     _scores: NDArray[np.float64]
     _scoring: IntervalScore
@@ -52,7 +53,8 @@ class PredictiveDistribution(PredictionInterval, frozen=True, eq=False, kw_only=
         return min(max(value, self._limits[0]), self._limits[1])
 
     def __repr__(self) -> str:
-        return f"<PredictiveDistribution with median {self.quantile(0.5):g}, from {self.pool_size:,} scores>"
+        scores = counted(self.pool_size, "score")
+        return f"<PredictiveDistribution with median {self.quantile(0.5):g}, from {scores}>"
 
 
 class Distributions:

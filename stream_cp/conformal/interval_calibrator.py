@@ -58,9 +58,10 @@ class IntervalCalibrator(HasIntervalOptions, OneLabelCalibrator[PredictionInterv
         time: Any = None,
         confidence_level: float | Fraction | None = None,
     ) -> PredictionInterval:
-        """The interval from `group`'s scores. A level given here is for this call only, without `adapt`.
+        """The prediction interval, from `group`'s pool.
 
-        `time` is the event's, as a datetime or seconds since 1970. `sharpen` learns by its hour.
+        A `confidence_level` given here is for this call only, and `adapt` does not apply to it.
+        `time` is the event's, as a datetime or seconds since 1970. `sharpen` uses it to learn daily cycles.
         """
         machine = self._cp_machine
         checked = machine._scoring.read(prediction)  # `machine.read`, inlined for speed
@@ -73,7 +74,7 @@ class IntervalCalibrator(HasIntervalOptions, OneLabelCalibrator[PredictionInterv
     def predict_distribution(self, prediction: Any, *, group: Hashable = None) -> PredictiveDistribution:
         """The label's distribution, with `cdf` and `quantile`. `update` takes it, as it does an interval.
 
-        It needs the score "signed" or "signed_normalized". It keeps a copy of the pool, made once a label.
+        It needs the score "signed" or "signed_normalized". The first call after each update copies the pool.
         """
         machine = self._cp_machine
         machine.check_has_distributions("predict_distribution")
@@ -91,7 +92,7 @@ class IntervalCalibrator(HasIntervalOptions, OneLabelCalibrator[PredictionInterv
         *,
         times: Iterable[Any] | None = None,
     ) -> PredictionIntervals:
-        """As `predict` on each row in turn. A frame has a column for each key of a prediction."""
+        """Like `predict` for each row in turn. A frame has a column for each key of a prediction."""
         return calls.predict_many(PredictionIntervals, self._cp_machine, predictions, groups, times)
 
     def update(self, region: PredictionInterval, label: Any) -> bool:

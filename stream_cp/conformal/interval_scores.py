@@ -1,4 +1,4 @@
-"""How strange a number is, given a prediction, and the interval of numbers that are not too strange.
+"""The nonconformity scores for regression, and the interval of labels that score within a threshold.
 
 A prediction is read into a centre and a basis: whatever else the score needs, as plain data. A
 `direction` is +1 towards the upper end and -1 towards the lower.
@@ -20,7 +20,7 @@ _DOWN = -inf
 
 
 class IntervalScore(ABC):
-    """A nonconformity score for numbers. With two `tails`, low scores are as strange as high ones."""
+    """A nonconformity score for numbers. With two `tails`, both low and high scores are nonconforming."""
 
     tails = 1
 
@@ -254,7 +254,9 @@ PLAIN_SCORES, SCALED_SCORES = ("absolute", "signed"), ("normalized", "signed_nor
 def interval_score(score: str | Function, side: str, floor: float, ceiling: float) -> IntervalScore:
     if callable(score):
         if side != "both":
-            raise ValueError("side cannot split a score function: write one that grows one way only")
+            raise ValueError(
+                "side cannot be used with a score function: write a function that grows in one direction only"
+            )
         return Custom(score, floor, ceiling)
     check_choice(score, "score", INTERVAL_SCORES)
     chosen = INTERVAL_SCORES[score]()

@@ -158,7 +158,7 @@ class IntervalMachine(ConfidenceMachine[PredictionInterval]):
             )
         if self._sharpeners:
             raise ValueError(
-                f"{asker} reads the pool's own residuals, which sharpen does not correct: choose one"
+                f"{asker} cannot be used with sharpen, which corrects only intervals: turn sharpen off"
             )
 
     def update(self, region: PredictionInterval, label: float) -> Judgement:

@@ -27,7 +27,7 @@ def warn_of_late_setting(owner: object, name: str, value: Any) -> None:
 def never_warm(limit_name: str, limit: int, confidence_level: Any, needed: int) -> str:
     return (
         f"{limit_name} is {limit}, but a confidence_level of {confidence_level} needs {needed} scores"
-        " with these settings, so its regions will be warming_up for ever"
+        f" with these settings, so its regions will be warming_up for ever: raise {limit_name}"
     )
 
 

@@ -17,7 +17,8 @@ class MultiLabelCalibrator(HasMultiLabelOptions, Calibrator[PredictionSet]):
     """For events with several true classes: sets that hold them all, at the confidence level.
 
     A prediction has a probability for each class, and these need not add up to 1. A label is a list of the
-    true classes, or a map of each class to whether it is true. The parameters are those of `SetCalibrator`.
+    true classes, or a map of each class to whether it is true. Each parameter means what it does in
+    `SetCalibrator`.
 
     Examples
     --------

@@ -81,9 +81,11 @@ def _read_risk(options: Options) -> Fraction | None:
     risk = as_share(options.pac_risk, "pac_risk")
     if options.window_size is not None or options.adapt != "off":
         mover = "window_size" if options.adapt == "off" else "adapt"
-        raise ValueError(f"pac_risk speaks for one fixed threshold, and {mover} moves it: choose one")
+        raise ValueError(f"pac_risk needs a fixed threshold, and {mover} moves it: choose one")
     if options.smoothed:
-        raise ValueError("pac_risk needs ties admitted, and smoothed breaks them at random: choose one")
+        raise ValueError(
+            "pac_risk needs tied scores included, and smoothed breaks ties at random: choose one"
+        )
     if options.freeze_after == FREEZE_AFTER:
         raise ValueError("pac_risk needs freeze_after: the number of scores at which a pool is fixed")
     return risk
@@ -93,7 +95,7 @@ def _retention(options: Options, needed: int) -> Callable[[], Retention]:
     if options.pac_risk and options.freeze_after < needed:
         raise ValueError(
             f"freeze_after is {options.freeze_after}, but this level needs {needed} scores"
-            f" at a pac_risk of {options.pac_risk}"
+            f" at a pac_risk of {options.pac_risk}: raise freeze_after"
         )
     size = options.window_size
     if size is None and options.adapt == "auto":
@@ -104,5 +106,5 @@ def _retention(options: Options, needed: int) -> Callable[[], Retention]:
         mover = "window_size" if options.window_size else "adapt='auto'"
         raise ValueError(f"freeze_after stops the pool and {mover} keeps it moving: choose one")
     if size < needed:
-        raise ValueError(f"window_size is {size}, but this level needs {needed} scores")
+        raise ValueError(f"window_size is {size}, but this level needs {needed} scores: raise window_size")
     return partial(Window, size)

@@ -16,7 +16,8 @@ from stream_cp.conformal.values import as_seconds, check_group
 class SetCalibrator(HasSetOptions, OneLabelCalibrator[PredictionSet]):
     """Turns any classifier's probabilities into sets that miss at most 1 - confidence_level of the time.
 
-    A pool is a calibration set: the scores of past labels. It is warm once it has enough for the level.
+    A pool is a calibration set: the nonconformity scores of past labels. It is warm once it has enough scores
+    for the confidence level. Until then a set holds every class, and its status is "warming_up".
 
     Parameters
     ----------
@@ -26,7 +27,7 @@ class SetCalibrator(HasSetOptions, OneLabelCalibrator[PredictionSet]):
     classes
         Classes to list even where a prediction omits them, and the order of a prediction given as a list.
     score
-        "lac", "margin", "aps" or "raps", or a function of the probabilities and a class: higher is stranger.
+        "lac", "margin", "aps" or "raps", or a function of the probabilities and a class: lower fits better.
     by_label
         Keep a pool for each label, so that the level holds for each, however rare.
     never_empty
@@ -48,7 +49,7 @@ class SetCalibrator(HasSetOptions, OneLabelCalibrator[PredictionSet]):
         How far one label moves the level under "aci": 0.005 unless given.
     sharpen
         Learn from the stream's own errors how to correct each prediction, for smaller regions. It needs
-        adapt="auto", and promises what that does.
+        adapt="auto", and has the same long-run guarantee.
     fallback
         Serve a group from a pool that all groups share, until its own is warm.
     max_groups
@@ -86,8 +87,10 @@ class SetCalibrator(HasSetOptions, OneLabelCalibrator[PredictionSet]):
         """The prediction set, from `group`'s pool.
 
         `prediction` is a map of probabilities, a list of them in the order of `classes`, or one number: the
-        probability of the second of two classes. A level given here is for this call only, without `adapt`.
-        `time` is the event's, as a datetime or seconds since 1970. `sharpen` learns by its hour.
+        probability of the second of two classes.
+
+        A `confidence_level` given here is for this call only, and `adapt` does not apply to it.
+        `time` is the event's, as a datetime or seconds since 1970. `sharpen` uses it to learn daily cycles.
         """
         machine = self._cp_machine
         checked = machine.read(prediction)
@@ -105,7 +108,7 @@ class SetCalibrator(HasSetOptions, OneLabelCalibrator[PredictionSet]):
         *,
         times: Iterable[Any] | None = None,
     ) -> PredictionSets:
-        """As `predict` on each row in turn. A frame has a column for each class."""
+        """Like `predict` for each row in turn. A frame has a column for each class."""
         return calls.predict_many(PredictionSets, self._cp_machine, predictions, groups, times)
 
     def update(self, region: PredictionSet, label: Any) -> bool:

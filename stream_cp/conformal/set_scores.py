@@ -1,4 +1,4 @@
-"""How strange each class is, given a prediction. A class that it does not mention has probability 0."""
+"""The nonconformity scores for classification. A class that a prediction omits has probability 0."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable

@@ -5,7 +5,9 @@ from typing import Any, TypedDict
 
 from stream_cp.conformal.machine import ConfidenceMachine, Status
 
-NO_THRESHOLDS_WITH_SHARPEN = "no threshold gives the regions of sharpen, which corrects each prediction"
+NO_THRESHOLDS_WITH_SHARPEN = (
+    "no threshold gives the regions of sharpen, which corrects each prediction: turn sharpen off"
+)
 
 
 class Threshold(TypedDict):

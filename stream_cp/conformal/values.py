@@ -11,6 +11,8 @@ from typing import Any
 
 import numpy as np
 
+from stream_cp.plurals import counted
+
 # Far enough inside the floats that no score, and no end of an interval, can overflow.
 LEAST, LARGEST = -1e300, 1e300
 
@@ -73,9 +75,8 @@ def as_probabilities(prediction: Any, classes: Sequence[Hashable]) -> dict[Any, 
         return probabilities
     if isinstance(prediction, (list, tuple, np.ndarray)):
         if len(prediction) != len(classes):
-            raise ValueError(
-                f"prediction lists {len(prediction)} probabilities, but `classes` names {len(classes)}"
-            )
+            listed = counted(len(prediction), "probability", "probabilities")
+            raise ValueError(f"prediction lists {listed}, but `classes` names {len(classes)}")
         return _checked(dict(zip(classes, prediction, strict=True)))
     probability = _as_probability(prediction)
     if len(classes) not in (0, 2):
@@ -109,7 +110,7 @@ def check_group(group: Any) -> None:
             f"group must be hashable, as text or a tuple is, not {reprlib.repr(group)}"
         ) from None
     if group != group:
-        raise ValueError(f"group must equal itself, and {group!r} does not")
+        raise ValueError(f"group must equal itself, and {group!r} does not: replace missing values with None")
 
 
 def check_count(value: Any, name: str) -> None:

@@ -14,6 +14,8 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from scipy.spatial.distance import cdist
 
+from stream_cp.plurals import counted
+
 Floats = NDArray[np.float64]
 BagScore = Callable[[list[Any], NDArray[np.intp]], ArrayLike]
 
@@ -42,9 +44,8 @@ class FunctionBag:
     def _scores_as(self, x: Any, number: int) -> Floats:
         scores = np.array(self._score([*self._xs, x], np.array([*self._classes, number])), dtype=float)
         if scores.shape != (len(self) + 1,):
-            raise ValueError(
-                f"score must give one number for each of {len(self) + 1} examples, not {scores.shape}"
-            )
+            examples = counted(len(self) + 1, "example")
+            raise ValueError(f"score must give one number for each of {examples}, not {scores.shape}")
         if np.isnan(scores).any():
             raise ValueError(f"score gave NaN for example {np.isnan(scores).argmax()} of {len(scores)}")
         return scores

@@ -54,7 +54,7 @@ class ConformalClassifier(ConformalWrapper[PredictionSet], base.Classifier, HasS
     max_pending
         How many predictions may wait for a label. Beyond that the oldest goes, and `expired` counts it.
     false_alarm_every
-        The monitors sound at most once in so many labels, on average, while nothing is wrong.
+        The drift and error monitors raise at most one false alarm in this many labels, on average.
 
     The others are those of `SetCalibrator`.
 

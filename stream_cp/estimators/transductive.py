@@ -1,4 +1,4 @@
-"""The Transductive Confidence Machine: try each class, and see how strange the example would then be."""
+"""Full (transductive) conformal classification: tries each class, and ranks the example's score for it."""
 
 from collections.abc import Hashable
 from copy import deepcopy

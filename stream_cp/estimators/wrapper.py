@@ -68,7 +68,9 @@ class ConformalWrapper(base.Wrapper[Any], base.Estimator, Generic[RegionT]):
         check_count(self.max_pending, "max_pending")
         options = {name: getattr(self, name) for name in (*self._cp_defaults, "false_alarm_every")}
         if options["pac_risk"] is not None and str(self.schedule) == "continuous":
-            raise ValueError('pac_risk speaks for one fixed model, and schedule="continuous" never fixes one')
+            raise ValueError(
+                'pac_risk needs a fixed model, and schedule="continuous" never fixes one: choose one'
+            )
         adapter = adapter_type(**options)
         adapter.warn_if_never_warm()
         if transductive is not None:
@@ -85,12 +87,12 @@ class ConformalWrapper(base.Wrapper[Any], base.Estimator, Generic[RegionT]):
 
     @property
     def expired(self) -> int:
-        """Predictions that were pushed out by `max_pending` before their label came."""
+        """The number of predictions that `max_pending` pushed out before their label came."""
         return self._tally["expired",]
 
     @property
     def alarms(self) -> dict[str, int]:
-        """How often each monitor has sounded. Its message goes to the "stream_cp" logger."""
+        """The number of alarms of each monitor. Their messages go to the "stream_cp" logger."""
         return {kind: self._tally["alarms", kind] for kind in get_args(AlarmKind)}
 
     @property
@@ -104,7 +106,10 @@ class ConformalWrapper(base.Wrapper[Any], base.Estimator, Generic[RegionT]):
     def learn_one(
         self, x: Any, y: Any, *, event_id: Hashable = None, group: Hashable = None, **kwargs: Any
     ) -> None:
-        """A late label needs the `event_id` of its prediction. Other keywords, like `w`, go to the model."""
+        """Calibrate on an example, and teach it to the model.
+
+        A late label needs the `event_id` of its prediction. Other keywords, like `w`, go to the model.
+        """
         kwargs = {name: value for name, value in kwargs.items() if name not in _PREDICTION_ONLY}
         self._cp_take_time(kwargs)
         pending = self._cp_latest_pending(x) if event_id is None else self._pending.get(event_id)
@@ -130,7 +135,9 @@ class ConformalWrapper(base.Wrapper[Any], base.Estimator, Generic[RegionT]):
         params = dict(new_params or {})
         if include_attributes:
             if params:
-                raise ValueError(f"cannot change {', '.join(params)} and keep pools that were filled before")
+                raise ValueError(
+                    f"cannot change {', '.join(params)} and keep the pools: leave out include_attributes"
+                )
             return deepcopy(self)
         unchanged = self._get_params()[self._model_name]
         stays_frozen = self._frozen and params.get("schedule", "frozen") == "frozen"

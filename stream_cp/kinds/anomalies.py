@@ -32,19 +32,20 @@ class Anomalies(Kind[AnomalyResult]):
     region_type = AnomalyResult
     default_score = "prediction"
     takes_labels = False
-    lacks = "a detector's score gets a flag, with no classes, interval or hosted model"
+    lacks = "each score only gets a flag, so there are no classes, intervals or hosted model"
 
     size_name = short_size_name = "Share flagged"
-    size_note = "of events, once warm"
+    size_note = "of events after the warm-up"
     size_buckets = (0, 1)
     magnitude_name = "score"
     wording = Wording(
         rate="flag rate",
-        regions="events",
+        region="event",
+        one_missed="was flagged",
         missed="were flagged",
         warming_up="nothing is flagged",
         broken="More events are flagged than false alarms explain: there are anomalies, or drift.",
-        remedy="Look at the events. If such scores are the new normal, try calibration.window_size.",
+        remedy="Look at the events. If they are the new normal, set or lower calibration.window_size.",
     )
 
     def read_prediction(self, value: Any) -> Any:

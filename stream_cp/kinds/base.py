@@ -26,8 +26,9 @@ class Wording(NamedTuple):
     """How messages speak of a kind's misses."""
 
     rate: str = "error rate"
-    # As in "10 regions missed".
-    regions: str = "regions"
+    # As in "1 region missed" and "10 regions missed".
+    region: str = "region"
+    one_missed: str = "missed"
     missed: str = "missed"
     # As in "until there are 19 scores".
     warming_up: str = "a region rules nothing out"
@@ -65,9 +66,11 @@ class Kind(ABC, Generic[RegionT]):
     size_name: ClassVar[str]
     short_size_name: ClassVar[str]
     size_note: ClassVar[str] = "on average"
-    # What `profile` gives as a prediction's magnitude, and what to try where coverage varies with it.
+    # What `profile` gives as a prediction's magnitude.
     magnitude_name: ClassVar[str]
+    # What to try where coverage varies with the magnitude, and the scores that already do as it says.
     uneven_remedy: ClassVar[str] = ""
+    adaptive_scores: ClassVar[tuple[str, ...]] = ()
     wording: ClassVar[Wording] = Wording()
     # The buckets of the `region_size` histogram.
     size_buckets: ClassVar[Sequence[float]]

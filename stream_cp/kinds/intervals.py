@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from msgspec import UNSET, Raw, Struct, UnsetType
 
+from stream_cp.conformal.interval_scores import SCALED_SCORES
 from stream_cp.conformal.intervals import IntervalMachine, PredictionInterval, quantiles_of
 from stream_cp.conformal.values import LARGEST, as_number
 from stream_cp.kinds.base import Answer, Kind
@@ -40,15 +41,16 @@ class Intervals(Kind[PredictionInterval]):
     region_type = PredictionInterval
     default_score = "absolute"
     optional_keys = ("output.quantiles", "model.factory")
-    lacks = "an interval is of numbers, and has no classes"
+    lacks = "it gives intervals of numbers, which have no classes"
     has_intervals = True
 
     size_name = "Interval width"
     short_size_name = "Width"
     magnitude_name = "prediction"
     uneven_remedy = (
-        'To let widths vary, send a scale with each prediction, for calibration.score = "normalized".'
+        'To let widths vary, send a scale with each prediction and set calibration.score = "normalized".'
     )
+    adaptive_scores = (*SCALED_SCORES, "cqr")
     size_buckets = (0, *(float(f"{digit}e{power}") for power in range(-3, 7) for digit in (1, 3)))
 
     def __init__(self, settings: Mapping[str, Any]) -> None:

@@ -17,8 +17,8 @@ class MultiLabelSets(Sets):
     region_type = MultiLabelSet
     optional_keys = ("events.classes",)
     has_classes = False
-    lacks = "one threshold on a model's own probabilities must admit all of an event's classes, or none"
-    uneven_remedy = "To promise it to each kind of event, give the kinds an events.group."
+    lacks = "it applies one threshold to all of an event's classes, on probabilities that the event brings"
+    uneven_remedy = ""
 
     def __init__(self, settings: Mapping[str, Any]) -> None:
         super().__init__(settings)

@@ -61,13 +61,14 @@ class Sets(Kind[PredictionSet]):
     region_type: ClassVar[type[Any]] = _StoredSet
     default_score = "lac"
     optional_keys: ClassVar[tuple[str, ...]] = ("events.classes", "output.p_values", "model.factory")
-    lacks = "a set has classes, and no ends or quantiles"
+    lacks = "it gives sets of classes, which have no ends or quantiles"
     predicts_classes = has_classes = True
 
     size_name = short_size_name = "Set size"
     size_note = "classes, on average"
     magnitude_name = "top probability"
     uneven_remedy = 'To let sets grow where the model is unsure, try calibration.score = "aps".'
+    adaptive_scores = ("aps", "raps")
     size_buckets = (0, 1, 2, 3, 5, 10, 20, 50, 100, 1_000)
 
     json_prediction_type = dict[str, _Probability] | list[Any] | _Probability

@@ -75,9 +75,14 @@ class LearningMachine(Generic[RegionT]):
         self._transductive = transductive
         if transductive is not None:
             if not self._schedule.copies:
-                raise ValueError(f"transductive serves until a copy is ready, and {schedule!r} makes none")
+                raise ValueError(
+                    f"transductive serves until a copy of the model is ready, and schedule={schedule!r}"
+                    " makes none: choose one"
+                )
             if adapter.by_label:
-                raise ValueError("transductive keeps one bag for all labels, so it cannot serve by_label")
+                raise ValueError(
+                    "transductive ranks all classes together, so it cannot serve by_label: choose one"
+                )
         self._copy_if_due()
 
     def __setstate__(self, state: dict[str, Any]) -> None:

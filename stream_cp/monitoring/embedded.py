@@ -18,15 +18,8 @@ from stream_cp.estimators.wrapper import ConformalWrapper, figures_of, recording
 from stream_cp.kinds import KINDS
 from stream_cp.kinds.base import Kind
 from stream_cp.monitoring.findings import FINDERS
-from stream_cp.monitoring.metrics import COUNTERS, EXPECTED_MISSES_HELP, FINDING_HELP
+from stream_cp.monitoring.metrics import COUNTERS, EXPECTED_MISSES_HELP, FINDING_HELP, GAUGES
 from stream_cp.monitoring.verdict import verdict
-
-# Each is a field of `Stats`.
-_GAUGES = {
-    "target_error_rate": "One minus the confidence level.",
-    "pending": "Predictions that wait for a label.",
-    "pool_size": "Scores in the pool.",
-}
 
 
 class _Models(Collector):
@@ -43,7 +36,7 @@ class _Models(Collector):
             for (name, stats), values in product(models, product(*labels.values())):
                 counts.add_metric([name, *values], stats.tally[counter, *values])
             yield counts
-        for gauge, meaning in _GAUGES.items():
+        for gauge, meaning in GAUGES.items():
             readings = GaugeMetricFamily(f"stream_cp_{gauge}", meaning, labels=["model"])
             for name, stats in models:
                 readings.add_metric([name], getattr(stats, gauge))

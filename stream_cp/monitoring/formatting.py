@@ -10,7 +10,7 @@ def duration(seconds: float) -> str:
     ['0.025 seconds', '20.0 seconds', '1.5 hours', '11,574.1 days']
     """
     if seconds < 1:
-        return f"{seconds:.2g} seconds"
+        return "1.0 seconds" if seconds >= 0.995 else f"{seconds:.2g} seconds"
     unit = next((unit for unit, length in _UNITS.items() if seconds >= length), "seconds")
     return f"{seconds / _UNITS.get(unit, 1):,.1f} {unit}"
 

@@ -26,7 +26,7 @@ def time_in_days(time: float, config: Config) -> str | None:
         return None
     return (
         f"the time {time:.10g} is read as seconds since 1970. If it is a date from Excel, set"
-        ' events.time_format = "excel"; if it is seconds, "s" silences this'
+        ' events.time_format = "excel"; if it is seconds, set "s" to silence this'
     )
 
 
@@ -58,7 +58,7 @@ def mostly_rejected(partitions: Collection[Stats]) -> str | None:
 
 
 def labels_unmatched(partitions: Collection[Stats], about_ids: str = "") -> str | None:
-    """Warns if at least a third of the labels have not met their event.
+    """Warns if at least a third of the labels have matched no event.
 
     It names a skewed clock or a short wait if there are signs of one. Otherwise it ends with `about_ids`.
 
@@ -69,7 +69,9 @@ def labels_unmatched(partitions: Collection[Stats], about_ids: str = "") -> str 
     lost = sum(stats.tally["labels", "orphaned"] + stats.early_labels for stats in partitions)
     if lost < max(MIN_BAD_RECORDS, joined / 2):
         return None
-    symptom = f"only {joined:,} of {joined + lost:,} labels have met their event"
+    symptom = (
+        f"only {joined:,} of {joined + lost:,} labels {'has' if joined == 1 else 'have'} matched an event"
+    )
     if skew := skew_advice(partitions):
         return f"{symptom}. {skew}"
     defaults = any(stats.config.labels.default is not None for stats in partitions)

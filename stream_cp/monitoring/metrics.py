@@ -32,31 +32,37 @@ _STATUSES, _OUTCOMES = get_args(Status), ("covered", "missed")
 # Each counter's name, its help text, and the values of each of its labels.
 COUNTERS: dict[str, tuple[str, dict[str, tuple[str, ...]]]] = {
     "predictions": ("Regions emitted.", {"status": _STATUSES}),
-    "outcomes": ("Regions that met their label.", {"status": _STATUSES, "outcome": _OUTCOMES}),
+    "outcomes": (
+        "Regions that got a label, by whether they covered it.",
+        {"status": _STATUSES, "outcome": _OUTCOMES},
+    ),
     "labels": (
         "Labels, by what became of them.",
         {"result": ("joined", "duplicate", "orphaned", "unaudited", "revised")},
     ),
     "late_labels": ("Orphaned labels whose id matched an expired prediction.", {"cause": ("delay", "clock")}),
-    "expired": ("Predictions that gave up waiting for a label.", {}),
+    "expired": ("Predictions that expired without a label.", {}),
     "defaults": ("Events that had no label at labels.mature_after, and got labels.default.", {}),
     "duplicate_events": ("Events ignored because their id had been seen.", {}),
     "unaudited_events": ("Events outside the audit sample, which wait for no label.", {}),
     "overdue_labels": ("Labels that came after labels.mature_after.", {}),
-    "unpredicted_labels": ("Warm outcomes whose class the prediction did not mention.", {}),
+    "unpredicted_labels": ("Labels of a class that the prediction did not mention, after the warm-up.", {}),
     "tombstones": ("Null messages, and database rows that are deleted or not yet labelled.", {}),
-    "unbounded": ("Intervals with an infinite end, once warm.", {}),
-    "alarms": ("Times that a monitor sounded.", {"kind": get_args(AlarmKind)}),
+    "unbounded": ("Intervals with an infinite end, after the warm-up.", {}),
+    "alarms": ("Alarms that the drift monitor and the error monitor raised.", {"kind": get_args(AlarmKind)}),
     "rejected": ("Records sent to the dead letters.", {"reason": REASONS}),
 }
 _OF_VARIANTS: dict[str, tuple[str, tuple[str, ...]]] = {
-    "variant_outcomes": ("Warm outcomes, by variant.", ("variant", "outcome")),
+    "variant_outcomes": ("Outcomes after the warm-up, by variant.", ("variant", "outcome")),
     "compared_outcomes": (
-        "The same, on events that the other has judged too.",
+        "A variant's outcomes after the warm-up, on the events that the other variant also has one for.",
         ("variant", "other", "outcome"),
     ),
-    "compared_bounded": ("Those of them where both regions are bounded.", ("variant", "other")),
-    "compared_size": ("The sum of the variant's sizes over those.", ("variant", "other")),
+    "compared_bounded": ("Compared outcomes where both variants' regions are bounded.", ("variant", "other")),
+    "compared_size": (
+        "The sum of a variant's region sizes, where both variants' are bounded.",
+        ("variant", "other"),
+    ),
 }
 # The counters that depend on labels, which corrections can change.
 _REVISABLE: dict[str, tuple[str, ...]] = {
@@ -66,7 +72,13 @@ _REVISABLE: dict[str, tuple[str, ...]] = {
     "unpredicted_labels": (),
     "expected_misses": (),
 }
-EXPECTED_MISSES_HELP = "The sum of the target error rates of warm outcomes."
+# The help text of the gauges that exported estimators have too. Each is a field of `Stats`.
+GAUGES = {
+    "target_error_rate": "One minus the confidence level.",
+    "pending": "Predictions that wait for a label.",
+    "pool_size": "Calibration scores, over all pools.",
+}
+EXPECTED_MISSES_HELP = "The sum of the target error rates of the outcomes after the warm-up."
 FINDING_HELP = "1 while the verdict lists this finding."
 _DELAY_BUCKETS = [0, 1, 10, 60, 600, 3_600, 21_600, 86_400, 604_800, 2_592_000]
 
@@ -85,7 +97,7 @@ class Metrics:
 
         self._named = {
             f"{kind}_outcomes": self.counter(
-                f"{kind}_outcomes", f"Warm outcomes, by {kind}.", kind, "outcome"
+                f"{kind}_outcomes", f"Outcomes after the warm-up, by {kind}.", kind, "outcome"
             )
             for kind in ("class", "group")
         }
@@ -103,17 +115,19 @@ class Metrics:
 
         self._expected_misses = self.counter("expected_misses", EXPECTED_MISSES_HELP)
         self._recent: deque[bool] = deque(maxlen=RECENT_OUTCOMES)
-        self._error_rate = self.gauge("error_rate", "Share missed of this process's recent outcomes.")
+        self._error_rate = self.gauge("error_rate", "The error rate over this process's latest outcomes.")
         self._error_rate.set(nan)
         given = config.calibration.confidence_level
         target = Level(min(given.values()) if isinstance(given, dict) else given).error_rate
-        self.gauge("target_error_rate", "One minus the confidence level.").set(target)
-        self._class_target = self.gauge("class_target_error_rate", "What a class is promised.", "class")
+        self.gauge("target_error_rate", GAUGES["target_error_rate"]).set(target)
+        self._class_target = self.gauge("class_target_error_rate", "A class's target error rate.", "class")
         self._class_targets: dict[str, float] = {}
-        self._pool_size = self.gauge("pool_size", "Scores in the pool.", "partition")
-        self._pending = self.gauge("pending", "Predictions that wait for a label.", "partition")
+        self._pool_size = self.gauge("pool_size", GAUGES["pool_size"], "partition")
+        self._pending = self.gauge("pending", GAUGES["pending"], "partition")
         self._waiting = self.gauge("waiting_labels", "Labels that wait for their event.", "partition")
-        self._evidence = self.gauge("evidence", "From 0 to 1, where a monitor sounds.", "partition", "kind")
+        self._evidence = self.gauge(
+            "evidence", "How near a monitor is to an alarm, from 0 to 1.", "partition", "kind"
+        )
         self._shown_partitions: set[int] = set()
         self._finding = self.gauge("finding", FINDING_HELP, "code", "partition")
         self._partitions_with_findings: set[int] = set()
@@ -123,7 +137,7 @@ class Metrics:
             KINDS[config.task].size_buckets,
         )
         self._delay = self._bulk_histogram(
-            "label_delay_seconds", "From an event to its label.", _DELAY_BUCKETS
+            "label_delay_seconds", "The time from an event to its label.", _DELAY_BUCKETS
         )
 
     def count(self, counts: Mapping[Key, float], seen: Observations) -> None:

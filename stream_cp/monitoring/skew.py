@@ -4,6 +4,7 @@ from collections.abc import Collection
 
 from stream_cp.engine.stats import Stats
 from stream_cp.monitoring.formatting import duration
+from stream_cp.plurals import counted
 
 # A gap between the clocks counts only if this share of the labels is lost. Otherwise it does no harm.
 _LOST_SHARE = 0.05
@@ -26,7 +27,8 @@ def skew_advice(partitions: Collection[Stats]) -> str | None:
         side = "after" if skew > 0 else "before"
         seen = f"The latest labels are stamped {duration(abs(skew))} {side} the latest events"
     elif ahead > sum(each.tally["labels", "orphaned"] for each in partitions) / 2:
-        seen = f"{ahead:,} labels were stamped more than labels.wait after the latest events"
+        labels_were = counted(ahead, "label was", "labels were")
+        seen = f"{labels_were} stamped more than labels.wait after the latest events"
     else:
         return None
     config = next(iter(partitions)).config
@@ -34,6 +36,6 @@ def skew_advice(partitions: Collection[Stats]) -> str | None:
     fields = "".join(f", and the field {path!r} of {key}" for key, path in paths.items() if path)
     otherwise = "raise labels.wait" if ahead else "check that events.id and labels.id find the same ids"
     return (
-        f"{seen}, so a clock may be skewed: check those of the two producers{fields}. If the times are right,"
+        f"{seen}, so a clock may be skewed: check the two producers' clocks{fields}. If the times are right,"
         f" {otherwise}"
     )

@@ -4,7 +4,8 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from stream_cp.diagnostics.breakdowns import OTHER, ByMagnitude
+from stream_cp.diagnostics.batches import BY_TIME
+from stream_cp.diagnostics.breakdowns import MAX_NAMES, OTHER, ByMagnitude
 from stream_cp.diagnostics.counts import Counts, Floats
 from stream_cp.diagnostics.rows import CLASS, GROUP
 from stream_cp.engine.stats import Stats
@@ -33,11 +34,9 @@ class Slice(NamedTuple):
     def __str__(self) -> str:
         if self.by == "size":
             return f"events with a {self.subject} of {self.value}"
-        return (
-            f"a {self.subject} past those counted by name"
-            if self.value == OTHER
-            else f"{self.subject} {self.value!r}"
-        )
+        if self.value == OTHER:
+            return f"{self.subject} values beyond the first {MAX_NAMES}"
+        return f"{self.subject} {self.value!r}"
 
 
 def slices(stats: Stats) -> list[Slice]:
@@ -58,7 +57,7 @@ def _named(path: str, value: str, by_cohort: Floats, by_label: bool) -> Slice:
         return Slice("group", "group", value, bool(total.fallback < total.trials), by_cohort)
     if path == CLASS:
         return Slice("class", "class", value, by_label, by_cohort)
-    return Slice("field", path.removeprefix("@"), value, False, by_cohort)
+    return Slice("field", path.removeprefix("@") if path in BY_TIME else path, value, False, by_cohort)
 
 
 def _by_size(breakdown: ByMagnitude, subject: str) -> list[Slice]:

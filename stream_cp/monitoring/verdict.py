@@ -12,6 +12,7 @@ from stream_cp.monitoring.findings import FINDERS, Finding, Grade
 from stream_cp.monitoring.findings.evidence import LATELY, Evidence, far_above, latest_cohorts
 from stream_cp.monitoring.input_warnings import AFTER_DEFAULT
 from stream_cp.monitoring.summary import Summary
+from stream_cp.plurals import counted
 
 # From the worst to the best.
 GRADES = ("broken", "doubtful", "unknown", "holds")
@@ -20,7 +21,7 @@ FAIL_ON = ("doubtful", "broken")
 
 # A verdict of "holds" needs enough labels to expect this many misses, and as many that are covered.
 _EXPECTED_MISSES = 5
-_IN_DOUBT = "The guarantee is in doubt: do not rely on the {rate} until this is explained."
+_IN_DOUBT = "The guarantee is in doubt: do not rely on the {rate} until these findings are explained."
 
 
 class Verdict(NamedTuple):
@@ -109,21 +110,21 @@ def _too_few_labels(summary: Summary, stats: Stats) -> str | None:
     """Says why the labels are too few to judge the error rate. None if there are enough."""
     if not summary.events:
         return "No usable event has come."
-    counted = "labels" if KINDS[summary.task].takes_labels else "events"
+    noun = "label" if KINDS[summary.task].takes_labels else "event"
+    if not stats.labels and summary.rejected:
+        return "No usable label has come: see the rejected records."
     if not stats.labels:
-        cause = (
-            "see the rejected records" if summary.rejected else f"none is at {stats.config.events.label!r}"
+        return (
+            f"No usable label has come: none is in the field {stats.config.events.label!r}. Check"
+            " events.label or, for labels that come separately, labels.label."
         )
-        return f"No usable label has come: {cause}."
     if not summary.judged and summary.events == summary.warming_up:
-        return f"Still warming up, after {summary.joined:,} {counted}: {_warm_up_needs(stats)}."
+        return f"Still warming up, after {counted(summary.joined, noun)}: {_warm_up_needs(stats)}."
     if not summary.judged:
-        return "No calibrated region has met its label yet, so there is no error rate to show."
+        return "No calibrated region has a label yet, so there is no error rate to show."
     target = summary.target_error_rate
     if summary.judged < (needed := round(_EXPECTED_MISSES / max(min(target, 1 - target), 1e-15))):
-        return (
-            f"Too few {counted} to say: {summary.judged:,} on calibrated regions, of the {needed:,} needed."
-        )
+        return f"Too few {noun}s to say: {summary.judged:,} after the warm-up, of the {needed:,} needed."
     return None
 
 
@@ -145,7 +146,8 @@ def _warm_up_needs(stats: Stats) -> str:
     each = f" for each {' and '.join(kinds)}" if kinds else ""
     ready = ", from a model that is trained and gives a prediction" if stats.hosted_model else ""
     held = ", and a label counts only after labels.mature_after" if config.labels.mature_after else ""
-    return f"{KINDS[config.task].wording.warming_up} until there are {needed:,} scores{each}{ready}{held}"
+    scores = f"there {'is' if needed == 1 else 'are'} {counted(needed, 'score')}"
+    return f"{KINDS[config.task].wording.warming_up} until {scores}{each}{ready}{held}"
 
 
 def _notes(summary: Summary, stats: Stats, found: set[str]) -> Iterator[str]:
@@ -161,17 +163,19 @@ def _notes(summary: Summary, stats: Stats, found: set[str]) -> Iterator[str]:
     if cohorts.events >= LATELY and cohorts.starts[1] == cohorts.starts[-1] == cohorts.now:
         yield "Events all have the same time, so missing labels and recent changes cannot be seen."
     if summary.alarms["errors"] and not found & {"misses", "recent_misses", "group_misses"}:
-        yield f"For a while, the {words.regions} of some pool {words.missed} more than the target."
+        yield f"For a while, one pool's {words.rate} was above the target."
     audited = summary.events - summary.unaudited_events
     if summary.judged and "unlabelled" not in found:
         if summary.expired:
-            yield f"{summary.expired:,} of {audited:,} predictions expired without a label."
+            yield f"{summary.expired:,} of {counted(audited, 'prediction')} expired without a label."
         elif not summary.defaults and summary.pending - summary.immature_labels > summary.joined / 10:
             yield f"Only {summary.joined / audited:.0%} of predictions have a label so far."
     if summary.rejected > summary.events / 100 and "lost_records" not in found:
-        yield f"{summary.rejected:,} records were rejected, and are in none of these figures."
+        rejected = counted(summary.rejected, "record was rejected, and is", "records were rejected, and are")
+        yield f"{rejected} in none of these figures."
+    late = counted(summary.overdue_labels, "label")
     if stats.config.labels.default is not None:
         if summary.overdue_labels and "lost_records" not in found:
-            yield f"{summary.overdue_labels:,} labels came too late to replace the default. {AFTER_DEFAULT}"
+            yield f"{late} came too late to replace the default. {AFTER_DEFAULT}"
     elif summary.overdue_labels > summary.joined / 100 and "late_misses" not in found:
-        yield f"{summary.overdue_labels:,} labels came out of turn, after labels.mature_after: raise it."
+        yield f"{late} came later than labels.mature_after: raise it to the longest label delay."

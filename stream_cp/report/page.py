@@ -17,6 +17,7 @@ from stream_cp.monitoring.slices import slices
 from stream_cp.monitoring.summary import Summary
 from stream_cp.monitoring.timeline import Timeline
 from stream_cp.monitoring.verdict import verdict
+from stream_cp.plurals import counted
 from stream_cp.report import coverage, plots
 from stream_cp.report.settings import period, shown_settings
 from stream_cp.report.terminal import printable
@@ -36,6 +37,7 @@ _TEMPLATES = Environment(
 )
 _TEMPLATES.filters.update(
     thousands=lambda count: f"{count:,.0f}",
+    counted=lambda count, *words: counted(round(count), *words),
     percent=lambda share, decimals=1: "-" if share is None else f"{share:.{decimals}%}",
     error_rate=formatting.error_rate,
     target=formatting.target,
@@ -56,7 +58,6 @@ def page(stats: Stats, timeline: Timeline, title: str, delay: int = 0) -> str:
         delay=delay,
         summary=summary,
         verdict=verdict(stats),
-        size_name=KINDS[summary.task].size_name,
         kind=KINDS[summary.task],
         odds=1 / SIGNIFICANCE_LEVEL,
         earlier_events=timeline.totals(stats).events[0],

@@ -16,6 +16,7 @@ from stream_cp.monitoring.formatting import roughly
 from stream_cp.monitoring.p_values import PValues
 from stream_cp.monitoring.summary import Summary
 from stream_cp.monitoring.timeline import Point
+from stream_cp.plurals import counted
 from stream_cp.report import curves
 
 _LINE, _TARGET, _BAND, _DRIFT, _ERRORS = "#1f5fa8", "#57606a", "#dde3ea", "#b26a00", "#c62828"
@@ -34,7 +35,7 @@ _STYLE = {
 }
 # In inches. A plot fills half of the page, or the whole of a phone's width.
 _SIZE = 4.7, 2.35
-_JUDGED = "calibrated regions that met their label"
+_JUDGED = "calibrated regions with a label"
 
 
 def draw(totals: Point, p_values: PValues, summary: Summary) -> dict[str, bytes]:
@@ -67,7 +68,7 @@ def _errors(totals: Point) -> Axes:
             axes.legend(loc="best")
     axes.yaxis.set_major_locator(MaxNLocator(5, integer=True, steps=[1, 2, 5, 10]))
     axes.yaxis.set_major_formatter(lambda count, _: f"{count:+,.0f}" if count else "0")
-    axes.set_title("misses so far, less those that the target allows")
+    axes.set_title("misses so far, minus those expected at the target rate")
     return axes
 
 
@@ -93,7 +94,7 @@ def _levels(p_values: PValues, summary: Summary) -> Axes:
     for axis in (axes.xaxis, axes.yaxis):
         axis.set_major_formatter(PercentFormatter(1))
     axes.legend(loc="best")
-    axes.set_title(f"over {len(p_values):,} labels")
+    axes.set_title(f"over {counted(len(p_values), 'label')}")
     return axes
 
 

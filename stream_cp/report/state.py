@@ -9,6 +9,7 @@ from rich.table import Column, Table
 from rich.text import Text
 
 from stream_cp.monitoring.formatting import duration
+from stream_cp.plurals import counted
 from stream_cp.report.terminal import printable
 
 MOST_POOLS = 50
@@ -51,19 +52,25 @@ def _lines(contents: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
     settings, ages = contents["settings"], contents["pending_ages"]
     yield "Settings", "; ".join(f"{name} = {value}" for name, value in settings.items()) or "none stored yet"
     yield "Events", f"{contents['events']:,}"
-    span = duration if settings.get("time") == "timestamps" else "{:,.0f} events".format
+    span = duration if settings.get("time") == "timestamps" else _in_events
     aged = (
         f", aged from {span(ages['newest'])} to {span(ages['oldest'])}, median {span(ages['median'])}"
         if contents["pending"]
         else ""
     )
-    yield "Waiting", f"{contents['pending']:,} predictions{aged}"
+    yield "Waiting", counted(contents["pending"], "prediction") + aged
     if contents["early_labels"] or contents["held_labels"]:
-        yield "Labels", f"{contents['early_labels']:,} before their events, {contents['held_labels']:,} held"
+        early = counted(contents["early_labels"], "before its event", "before their events")
+        yield "Labels", f"{early}, {contents['held_labels']:,} held until labels.mature_after"
     yield "Resets", ", ".join(map(repr, contents["resets"])) or "none applied"
     for name in contents["resets_due"]:
         behind = [str(each["partition"]) for each in contents["partitions"] if name in each["resets_due"]]
-        yield "", f"{name!r} is still to be applied to partition {', '.join(behind)}"
+        partitions = "partition" if len(behind) == 1 else "partitions"
+        yield "", f"{name!r} is still to be applied to {partitions} {', '.join(behind)}"
+
+
+def _in_events(age: float) -> str:
+    return counted(round(age), "event")
 
 
 def _of_id(found: Mapping[str, Any]) -> tuple[str, str]:
@@ -81,7 +88,7 @@ def _pools(pools: list[dict[str, Any]]) -> Iterator[RenderableType]:
         table.add_row(*(Text(printable(_cell(pool[key])) if key in pool else "-") for key in keys))
     yield table if pools else "There is no pool yet."
     if len(pools) > MOST_POOLS:
-        yield f"{len(pools) - MOST_POOLS:,} more pools: --json lists all."
+        yield f"{counted(len(pools) - MOST_POOLS, 'more pool')}: --json lists all."
 
 
 def _cell(value: Any) -> str:

@@ -12,6 +12,7 @@ from stream_cp.monitoring import formatting
 from stream_cp.monitoring.significance import above_target
 from stream_cp.monitoring.summary import Counts, Summary
 from stream_cp.monitoring.verdict import Verdict
+from stream_cp.plurals import counted
 
 _COLOURS = {"broken": "bold red", "doubtful": "bold yellow", "unknown": "", "holds": ""}
 _BARS = "▁▂▃▄▅▆▇█"
@@ -31,32 +32,33 @@ def summary_view(summary: Summary, verdict: Verdict) -> RenderableType:
         table.add_row(
             "Labelled", f"{summary.joined:,}", f"{summary.pending:,} pending, {summary.expired:,} expired"
         )
-    missed = f"{summary.missed:,} of {summary.judged:,} calibrated {words.regions} {words.missed}"
+    regions = counted(summary.judged, f"calibrated {words.region}")
+    missed = f"{summary.missed:,} of {regions} {words.one_missed if summary.missed == 1 else words.missed}"
     table.add_row(words.rate.capitalize(), _error_rate(summary), f"{target}; {missed}")
     if kind.takes_labels:
         table.add_row(*_size(summary))
     if summary.interval_score is not None:
         score = formatting.mean_size(summary.interval_score)
         table.add_row("Interval score", score, "the width plus a penalty for misses; lower is better")
-    table.add_row("Pool", f"{summary.pool_size:,}", "scores")
+    table.add_row("Pool", *_count_and_note(summary.pool_size, "score{s}"))
     for name, count, note in [
-        ("Default", summary.defaults, "labels, for events that had none at labels.mature_after"),
-        ("Revised", summary.revised, "labels, each in place of an earlier one"),
-        ("Fallback", summary.fallback, "regions, from the shared pool"),
-        ("Unbounded", summary.unbounded, "intervals once warm, left out of the width"),
+        ("Default", summary.defaults, "label{s}, given where none had come by labels.mature_after"),
+        ("Revised", summary.revised, "label{s}, in place of an earlier one"),
+        ("Fallback", summary.fallback, "region{s}, from the shared pool"),
+        ("Unbounded", summary.unbounded, "interval{s} after the warm-up, left out of the width"),
         ("Drift alarms", summary.alarms["drift"], "new scores were unlike earlier ones"),
         ("Error alarms", summary.alarms["errors"], f"a pool's {words.rate} was above its target"),
         ("Rejected", summary.rejected, "as unusable"),
-        ("Repeated", summary.duplicate_events, "events, ignored"),
-        ("Repeated", summary.duplicate_labels, "labels, ignored"),
-        ("Orphaned", summary.orphaned_labels, "labels, too late or with no event"),
-        ("Skewed", summary.skewed_labels, "of those, stamped over labels.wait after the latest events"),
-        ("Unaudited", summary.unaudited_events, "events, outside the audit sample"),
-        ("Immature", summary.immature_labels, "labels, held until their events are old enough"),
-        ("Waiting", summary.waiting_labels, "labels, ahead of their events"),
+        ("Repeated", summary.duplicate_events, "event{s}, ignored"),
+        ("Repeated", summary.duplicate_labels, "label{s}, ignored"),
+        ("Orphaned", summary.orphaned_labels, "label{s}, too late or with no event"),
+        ("Skewed", summary.skewed_labels, "of those, stamped more than labels.wait after the latest events"),
+        ("Unaudited", summary.unaudited_events, "event{s}, outside the audit sample"),
+        ("Immature", summary.immature_labels, "label{s}, held until labels.mature_after"),
+        ("Waiting", summary.waiting_labels, "label{s}, whose event has not come yet"),
     ]:
         if count:
-            table.add_row(name, f"{count:,}", note)
+            table.add_row(name, *_count_and_note(count, note))
     if skew := summary.clock_skew:
         side = "after" if skew > 0 else "before"
         table.add_row("Clock skew", formatting.duration(abs(skew)), f"labels are stamped {side} events")
@@ -92,8 +94,9 @@ def live_view(history: Sequence[Summary]) -> RenderableType:
     name, size, note = _size(now)
     table.add_row(name, size, _sparkline(sizes), note)
     pools = _sparkline([summary.pool_size for summary in history])
-    table.add_row("Pool", f"{now.pool_size:,}", pools, "scores")
-    table.add_row("Events", f"{now.events:,}", "", f"{now.pending:,} await a label")
+    count, scores = _count_and_note(now.pool_size, "score{s}")
+    table.add_row("Pool", count, pools, scores)
+    table.add_row("Events", f"{now.events:,}", "", f"{counted(now.pending, 'awaits', 'await')} a label")
     return table
 
 
@@ -116,6 +119,11 @@ def _variants(summary: Summary) -> list[RenderableType]:
     return [Text(), table]
 
 
+def _count_and_note(count: int, note: str) -> tuple[str, str]:
+    """Two cells of a row. In the note, {s} is the ending of a noun that follows the count."""
+    return f"{count:,}", note.format(s="" if count == 1 else "s")
+
+
 def _grid() -> Table:
     table = Table.grid(padding=(0, 2))
     table.add_column()
@@ -124,8 +132,8 @@ def _grid() -> Table:
 
 
 def _error_rate(summary: Summary) -> Text:
-    counted = summary.variants.values() or [Counts(summary.covered, summary.missed)]
-    too_high = any(above_target(each.missed, each.judged, summary.target_error_rate) for each in counted)
+    parts = summary.variants.values() or [Counts(summary.covered, summary.missed)]
+    too_high = any(above_target(each.missed, each.judged, summary.target_error_rate) for each in parts)
     colour = "red" if too_high else "green"
     return Text(formatting.error_rate(summary.error_rate), style=colour if summary.judged else "")
 

@@ -190,7 +190,7 @@ def test_the_command_line_gives_the_warning_as_one_line_and_runs(tmp_path):
     lines = stream_cp("replay", path, "--task", "regression", *settings).stderr.splitlines()
     assert [line for line in lines if "needs 39" in line or "UserWarning" in line] == [
         "stream-cp: warning: calibration.freeze_after is 30, but a confidence_level of 0.95 needs 39 scores"
-        " with these settings, so its regions will be warming_up for ever"
+        " with these settings, so its regions will be warming_up for ever: raise calibration.freeze_after"
     ]
 
 

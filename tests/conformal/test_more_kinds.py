@@ -222,7 +222,7 @@ def test_the_array_calls_take_the_signed_score_with_a_scale():
         ({}, 'needs the sign of each residual: set score to "signed"'),
         ({"score": "signed", "side": "upper"}, 'leave side at "both"'),
         ({"score": "signed"}, 'makes no use of a scale: set score="signed_normalized"'),
-        ({"score": "signed", "adapt": "auto", "sharpen": True}, "which sharpen does not correct"),
+        ({"score": "signed", "adapt": "auto", "sharpen": True}, "cannot be used with sharpen"),
     ],
 )
 def test_a_distribution_is_refused_with_the_reason(options, message):

@@ -91,7 +91,7 @@ def test_predictions_alone_use_up_no_groups():
         (SetCalibrator, {"window_size": 100.0}, "window_size must be a whole number"),
         (SetCalibrator, {"max_groups": 0}, "max_groups must be a whole number"),
         (IntervalCalibrator, {"side": "left"}, "side must be one of"),
-        (IntervalCalibrator, {"side": "upper", "score": max}, "side cannot split"),
+        (IntervalCalibrator, {"side": "upper", "score": max}, "side cannot be used with a score function"),
         (IntervalCalibrator, {"clip": 0}, "clip must be a pair"),
         (IntervalCalibrator, {"clip": (1, 0)}, "must be below its upper"),
         (IntervalCalibrator, {"clip": (nan, 0)}, "clip's lower limit must be a finite"),

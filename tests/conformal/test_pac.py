@@ -163,7 +163,7 @@ def test_each_copy_of_a_learner_serves_only_from_a_frozen_pool():
         ({"freeze_after": 100, "pac_risk": 0}, "pac_risk"),
         ({"window_size": 100}, "window_size moves it"),
         ({"freeze_after": 100, "adapt": "aci"}, "adapt moves it"),
-        ({"freeze_after": 100, "smoothed": True}, "smoothed breaks them"),
+        ({"freeze_after": 100, "smoothed": True}, "smoothed breaks ties"),
     ],
 )
 def test_what_would_break_the_promise_is_refused(options, message):

@@ -1,4 +1,4 @@
-"""What the array calls need from each kind of region, and the sequence of regions that they give."""
+"""The base classes of the array calls: a batch of predictions, and the sequence of its regions."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Hashable, Iterator
@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from stream_cp.conformal.arrays.columns import Codes, Column, Flags, Floats, Indices, Predictions
 from stream_cp.conformal.machine import RegionT
 from stream_cp.conformal.mistakes import RepeatedUpdates
+from stream_cp.plurals import counted
 
 
 class Batch(ABC, Generic[RegionT]):
@@ -103,7 +104,7 @@ class Regions(ABC, Generic[RegionT]):
         return part
 
     def __repr__(self) -> str:
-        return f"<{type(self).__name__} of {len(self):,} predictions>"
+        return f"<{type(self).__name__} of {counted(len(self), 'prediction')}>"
 
     def _array(self, name: str) -> NDArray[Any]:
         view = self._arrays[name].view()

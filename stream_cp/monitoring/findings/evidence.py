@@ -18,7 +18,8 @@ class Evidence:
 
     def __init__(self, stats: Stats, *, live: bool) -> None:
         self.stats, self.config, self.live = stats, stats.config, live
-        self.wording = KINDS[stats.config.task].wording
+        self.kind = KINDS[stats.config.task]
+        self.wording = self.kind.wording
         self.summary = Summary.of(stats)
         self.target = self.summary.target_error_rate
         self.history = stats.history()
@@ -34,7 +35,7 @@ class Evidence:
     @property
     def needs_new_pools(self) -> str:
         """The end of a remedy whose setting cannot be changed over stored pools."""
-        return " That needs a [[resets]] entry for every pool: backtest it first." if self.live else ""
+        return " That change needs a [[resets]] entry for every pool: backtest it first." if self.live else ""
 
     def spans(self, by_cohort: Floats, field: str, lately: int = LATELY) -> list[Counts]:
         """The counts of the whole stream, unless it is live, and then of the last `lately` of a field."""

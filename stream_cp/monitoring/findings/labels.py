@@ -13,6 +13,7 @@ from stream_cp.monitoring.findings.evidence import LATELY, Evidence
 from stream_cp.monitoring.formatting import duration
 from stream_cp.monitoring.significance import above_target
 from stream_cp.monitoring.skew import skew_advice
+from stream_cp.plurals import counted
 
 # A label is overdue after this margin on the delay within which this share of the labels so far came.
 _USUAL_SHARE, _MARGIN = 0.99, 1.25
@@ -49,14 +50,27 @@ def overdue(seen: Evidence) -> str | None:
         return None
     span, where = worst
     missing = span.awaited - span.labelled
-    remedy = "Find out why their labels do not come: if hard cases go unlabelled, the rate shown is too low."
-    if seen.summary.expired > missing / 2 and seen.summary.orphaned_labels > seen.summary.expired / 10:
-        late = "Labels came after their predictions had expired: raise labels.wait and labels.max_pending"
-        remedy = f"{skew_advice([seen.stats]) or late}."
     return (
         f"{missing:,.0f} of {span.awaited:,.0f} predictions{where} are overdue: they have no label after"
         f" {_time(seen, after)}. The error rate over these could be as high as"
-        f" {(span.missed + missing) / (span.judged + missing):.1%}. {remedy}"
+        f" {(span.missed + missing) / (span.judged + missing):.1%}. {_why_unlabelled(seen, missing)}."
+    )
+
+
+def _why_unlabelled(seen: Evidence, missing: float) -> str:
+    """The likeliest cause of so many missing labels, and what to do about it."""
+    expired, orphaned = seen.summary.expired, seen.summary.orphaned_labels
+    if expired <= missing / 2 or orphaned <= expired / 10:
+        return "Find out why their labels do not come: if hard cases go unlabelled, the rate shown is too low"
+    if skew := skew_advice([seen.stats]):
+        return skew
+    wait_longer = "raise labels.wait and labels.max_pending"
+    if seen.stats.tally.sum("late_labels") > orphaned / 2:
+        return f"Labels came after their predictions had expired: {wait_longer}"
+    # Only the last `labels.max_settled` ids are remembered, so a very late label looks like a wrong id.
+    return (
+        "Labels came, but matched no prediction: check that events.id and labels.id find the same ids."
+        f" If they do, {wait_longer}"
     )
 
 
@@ -75,9 +89,9 @@ def one_class(seen: Evidence) -> str | None:
         return None
     return (
         f"{count:,.0f} of {total.labelled:,.0f} labels are {reprlib.repr(commonest.value)}, and"
-        f" {1 - total.labelled / total.awaited:.0%} of events have none, so the pool speaks for that class"
-        " alone. If silence means another class, set labels.default to it, and labels.mature_after and"
-        f" labels.wait to the longest delay.{seen.needs_new_pools}"
+        f" {1 - total.labelled / total.awaited:.0%} of events have none, so only that class is calibrated."
+        " If a missing label means another class, set labels.default to that class, and labels.mature_after"
+        f" and labels.wait to the longest label delay.{seen.needs_new_pools}"
     )
 
 
@@ -180,4 +194,4 @@ def _share(span: Counts) -> float:
 def _time(seen: Evidence, length: float) -> str:
     if seen.stats.timed:
         return duration(length)
-    return "1 row" if length < 1.5 else f"{length:,.0f} rows"
+    return counted(max(round(length), 1), "row")

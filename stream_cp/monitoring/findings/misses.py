@@ -4,12 +4,12 @@ import numpy as np
 
 from stream_cp.diagnostics.breakdowns import OTHER
 from stream_cp.diagnostics.counts import Counts, Floats
-from stream_cp.kinds import KINDS
 from stream_cp.monitoring.findings import labels
 from stream_cp.monitoring.findings.evidence import Evidence, far_above, latest_cohorts
 from stream_cp.monitoring.significance import above_target, evidence
 from stream_cp.monitoring.slices import Slice
 from stream_cp.monitoring.summary import without_repeats
+from stream_cp.plurals import counted
 
 # A recent span starts anywhere, so its test is corrected as if for this many.
 _RECENT_COMPARISONS = 1_000
@@ -48,13 +48,14 @@ def in_a_promised_slice(seen: Evidence) -> str | None:
         elif span := _bad_spell(seen, _own_pool_only(each), len(promised)):
             found.append((span, f"{each} lately"))
         elif each.value == OTHER and not _adapts(seen) and _latest_half(seen, each.by_cohort).error_alarms:
-            return f"The error monitor found too many misses in {each}; the log names it. {_remedy(seen)}"
+            return f"One of the {each} has too many misses: the alarm in the log names it. {_remedy(seen)}"
     if not found:
         return None
     counts, name = max(found, key=lambda each: each[0].error_rate - each[0].target)
-    others = f" {len(found) - 1:,} more also fell short." if len(found) > 1 else ""
-    promise = f"against the {100 * (1 - counts.target):.4g}% that it is promised"
-    return f"{_covered(seen, name, counts)}, {promise}.{others} {_remedy(seen)}"
+    more = counted(len(found) - 1, "other group or class", "other groups or classes")
+    others = f" {more} also fell short." if len(found) > 1 else ""
+    level = f"against its confidence level of {100 * (1 - counts.target):.4g}%"
+    return f"{_covered(seen, name, counts)}, {level}.{others} {_remedy(seen)}"
 
 
 def drift(seen: Evidence) -> str | None:
@@ -62,15 +63,15 @@ def drift(seen: Evidence) -> str | None:
     if not alarms or _adapts(seen) or seen.config.calibration.window_size:
         return None
     return (
-        f"New scores no longer resemble earlier ones, and nothing adapts. Drift alarms: {alarms:,.0f}."
-        f" {_remedy(seen)}"
+        f"New scores no longer resemble earlier ones ({counted(round(alarms), 'drift alarm')}), and"
+        f" adaptation is off. {_remedy(seen)}"
     )
 
 
 def _could_sharpen(seen: Evidence) -> bool:
     config = seen.config
     needs_thresholds = config.events.threshold or config.output.thresholds
-    takes_it = "calibration.sharpen" in KINDS[config.task].config_keys()
+    takes_it = "calibration.sharpen" in seen.kind.config_keys()
     return takes_it and not (config.calibration.sharpen or needs_thresholds)
 
 
@@ -86,17 +87,29 @@ def uneven(seen: Evidence) -> str | None:
     if not short:
         return None
     worst, total = max(short, key=lambda each: each[1].error_rate)
-    remedy = {
-        "class": f"To promise it to each class, set calibration.by_label = true.{seen.needs_new_pools}",
-        "field": f"To promise it to each, make the {worst.subject} an events.group.{seen.needs_new_pools}",
-        "size": f"{KINDS[seen.config.task].uneven_remedy}{seen.needs_new_pools}",
-        "group": "The shared pool serves it: get it labels of its own, within calibration.max_groups.",
-    }[worst.by]
-    if (worst.by == "size" or worst.subject in ("hour", "weekday")) and _could_sharpen(seen):
-        also = "" if seen.config.calibration.adapt == "auto" else ' and adapt = "auto"'
-        remedy = f"To fit each region to its event, try calibration.sharpen = true{also}. {remedy}"
     found = _covered(seen, str(worst), total)
-    return f"{found}. The level is promised only on average over all events. {remedy}"
+    return f"{found}. The confidence level holds only on average over all events. {_to_even_out(seen, worst)}"
+
+
+def _to_even_out(seen: Evidence, worst: Slice) -> str:
+    """What to try so that the level holds for this slice too."""
+    if worst.by == "group":
+        return "The group uses the shared pool: send more labels for it, or raise calibration.max_groups."
+    settings, kind = seen.config.calibration, seen.kind
+    by_time = worst.by == "field" and worst.subject not in seen.config.monitor.slice_fields
+    if worst.by == "class":
+        remedy = "To guarantee it for each class, set calibration.by_label = true."
+    elif worst.by == "field" and not by_time:
+        remedy = f"To guarantee it for each value, add {worst.subject!r} to events.group."
+    elif worst.by == "size" and kind.uneven_remedy and settings.score not in kind.adaptive_scores:
+        remedy = kind.uneven_remedy
+    else:  # `events.group` takes only fields of the event
+        each = worst.subject if by_time else f"range of {worst.subject}"
+        remedy = f"To guarantee it for each {each}, send that as a field and add the field to events.group."
+    if (worst.by == "size" or by_time) and _could_sharpen(seen):
+        also = "" if settings.adapt == "auto" else ' and adapt = "auto"'
+        remedy = f"To fit each region to its event, try calibration.sharpen = true{also}. {remedy}"
+    return remedy + seen.needs_new_pools
 
 
 def _bad_spell(seen: Evidence, by_cohort: Floats, comparisons: int) -> Counts | None:
@@ -149,7 +162,7 @@ def _remedy(seen: Evidence) -> str:
     if seen.wording.remedy:
         return seen.wording.remedy
     if labels.late_misses(seen):
-        return "Misses are labelled late, which can cause this, and adaptation is no cure: see to that first."
+        return "Misses are labelled late, which can cause this. Adapting will not help: see late_misses."
     if settings.adapt == "auto":
         return "Adaptation has not caught up: retrain the model, or get its labels sooner."
     defaults, names = type(settings)(), ("pac_risk", "freeze_after", "step")
@@ -158,13 +171,12 @@ def _remedy(seen: Evidence) -> str:
 
 
 def _missed(seen: Evidence, missed: float, judged: float, target: float, which: str) -> str:
-    share = (
-        f"{missed / judged:.1%} of {which} {judged:,.0f} judged {seen.wording.regions} {seen.wording.missed}"
-    )
+    regions = counted(round(judged), f"calibrated {seen.wording.region}")
+    share = f"{missed / judged:.1%} of {which} {regions} {seen.wording.missed}"
     return f"{share}, against a target of {100 * target:.4g}%."
 
 
 def _covered(seen: Evidence, name: str, counts: Counts) -> str:
-    if not KINDS[seen.config.task].takes_labels:
+    if not seen.kind.takes_labels:
         return f"For {name}, only {1 - counts.error_rate:.1%} of {counts.judged:,.0f} events passed unflagged"
     return f"For {name}, regions covered only {1 - counts.error_rate:.1%} of {counts.judged:,.0f} labels"

@@ -3,6 +3,7 @@
 from stream_cp.monitoring.findings.evidence import Evidence
 from stream_cp.monitoring.input_warnings import AFTER_DEFAULT
 from stream_cp.monitoring.skew import skew_advice
+from stream_cp.plurals import counted
 
 # So large a share of the records makes a finding.
 _SHARE = 0.05
@@ -14,7 +15,7 @@ def out_of_order(seen: Evidence) -> str | None:
     if seen.live or cohorts.out_of_order <= _SHARE * cohorts.events:
         return None
     return (
-        f"{cohorts.out_of_order / cohorts.events:.0%} of events are earlier than those well before them, so"
+        f"{cohorts.out_of_order / cohorts.events:.0%} of events come after events with much later times, so"
         f" this backtest has seen the future. Sort the file by {seen.config.events.time!r}, as --sort does."
     )
 
@@ -38,7 +39,7 @@ def lost(seen: Evidence) -> str | None:
             summary.rejected,
             events + summary.rejected,
             "records were rejected",
-            f"Most are {commonest}: the dead letters say why.",
+            f"The commonest reason is {commonest}: the dead letters give each record's error.",
         ),
         (
             summary.duplicate_events,
@@ -64,15 +65,16 @@ def lost(seen: Evidence) -> str | None:
     )
     if count <= _SHARE * among:
         return None
-    return f"{what[0].upper()}{what[1:]}: {count:,} of {among:,}. They are in none of these figures. {remedy}"
+    return f"{what[0].upper()}{what[1:]}: {count:,} of {among:,}, left out of these figures. {remedy}"
 
 
 def group_limit(seen: Evidence) -> str | None:
     for span in seen.spans(seen.by_cohort, "labelled"):
         if span.past_group_limit:
             return (
-                f"{span.past_group_limit:,.0f} of {span.labelled:,.0f} labels are of groups past the first"
-                f" {seen.config.calibration.max_groups:,}, which share one pool and have no promise"
-                " of their own. Raise calibration.max_groups."
+                f"There are more groups than calibration.max_groups, {seen.config.calibration.max_groups:,}."
+                " The rest share one pool, so the confidence level is not guaranteed for each. They have"
+                f" {span.past_group_limit:,.0f} of {counted(round(span.labelled), 'label')}."
+                " Raise calibration.max_groups."
             )
     return None

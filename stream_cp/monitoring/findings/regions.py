@@ -1,7 +1,6 @@
 """The finding that regions rule nothing out. They then keep the guarantee, and are of no use."""
 
 from stream_cp.diagnostics.counts import Counts
-from stream_cp.kinds import KINDS
 from stream_cp.monitoring.findings import labels
 from stream_cp.monitoring.findings.evidence import LATELY, Evidence, latest_cohorts
 
@@ -11,16 +10,13 @@ _UNBOUNDED_SHARE, _FULL_SHARE = 0.1, 0.75
 
 
 def uninformative(seen: Evidence) -> str | None:
-    has_classes, steps_by_hand = (
-        KINDS[seen.config.task].predicts_classes,
-        seen.config.calibration.adapt == "aci",
-    )
+    has_classes, uses_aci = seen.kind.predicts_classes, seen.config.calibration.adapt == "aci"
     # Automatic adaptation widens regions for a spell by design, so only a longer spell counts there.
     lately = LATELY * (5 if seen.config.calibration.adapt == "auto" else 1)
     for span in seen.spans(seen.by_cohort, "warm", lately):
         if span.warm < _FEWEST_REGIONS:
             continue
-        if span.unbounded >= _UNBOUNDED_SHARE * span.warm and (steps_by_hand or not has_classes):
+        if span.unbounded >= _UNBOUNDED_SHARE * span.warm and (uses_aci or not has_classes):
             share = span.unbounded / span.warm
         elif span.full >= min(_FULL_SHARE, max(0.9 - seen.target, 0.5)) * span.warm:
             share = span.full / span.warm
@@ -37,22 +33,22 @@ def _clearing(seen: Evidence, share: float) -> str | None:
     newest = latest_cohorts(seen.by_cohort, "warm", 2 * _FEWEST_REGIONS)
     count = max(newest.unbounded, newest.full)
     if seen.live and seen.config.calibration.adapt != "aci" and count < share / 2 * newest.warm:
-        return f"That is true of {count:,.0f} of the latest {newest.warm:,.0f}: wait for this to clear."
+        return f"That is true of only {count:,.0f} of the latest {newest.warm:,.0f}: wait for this to clear."
     return None
 
 
 def _cause_in_sets(seen: Evidence, span: Counts) -> str | None:
     if labels.unknown_classes(seen):
-        return "Labels of unknown classes cause this: see to those first."
+        return "Labels of unknown classes cause this: see unknown_labels."
     if (seen.history.samples.latest["magnitude"] == 1).mean() > 0.95:
         return "The predictions look like decisions, all 0 or 1: send the model's probabilities."
-    counted = span if span.labelled >= _FEWEST_REGIONS else seen.total
-    if (left_out := counted.unpredicted / max(counted.labelled, 1)) > seen.target:
+    basis = span if span.labelled >= _FEWEST_REGIONS else seen.total
+    if (left_out := basis.unpredicted / max(basis.labelled, 1)) > seen.target:
         return (
             f"For {left_out:.0%} of labels, the prediction gave their class no probability: send more of the"
             " model's classes, unrounded."
         )
-    right = counted.likeliest / max(counted.labelled, 1)
+    right = basis.likeliest / max(basis.labelled, 1)
     classes = sum(each.by == "class" for each in seen.slices)
     if classes > 1 and right < 0.7 / classes:
         return (

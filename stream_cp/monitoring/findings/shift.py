@@ -10,7 +10,6 @@ from numpy.typing import NDArray
 
 from stream_cp.diagnostics.counts import Floats
 from stream_cp.diagnostics.samples import LENGTH, sorted_values
-from stream_cp.kinds import KINDS
 from stream_cp.monitoring.findings.evidence import Evidence
 
 _FEWEST_SAMPLES = 4
@@ -34,7 +33,7 @@ def prediction_shift(seen: Evidence) -> str | None:
     gap = seen.history.cohorts.events // LENGTH - numbers[-1]
     old_magnitudes, old_categories, old_sizes = np.moveaxis(samples.values[labelled], 1, 0)
     magnitudes, categories, sizes = sorted_values(samples.latest)
-    name = KINDS[seen.config.task].magnitude_name
+    name = seen.kind.magnitude_name
 
     if magnitudes[0] == magnitudes[-1] and (old_magnitudes[:, 0] < old_magnitudes[:, -1]).all():
         change = f"their {name} is always {magnitudes[0]:.4g}"
@@ -48,7 +47,7 @@ def prediction_shift(seen: Evidence) -> str | None:
         return None
     return (
         f"The latest {LENGTH} predictions, not yet labelled, are unlike any that were calibrated on:"
-        f" {change}. This is advice, not proof: check the model's inputs for other units or a failed feature."
+        f" {change}. This may be harmless, but check the model's inputs for new units or a broken feature."
     )
 
 
