@@ -230,9 +230,8 @@ def _check_variants(config: Config, events: Sequence[Record]) -> Iterator[Findin
         f"{name!r} has {counted(count, 'event')}" for name, count in counts.most_common(FAULTS_SHOWN)
     )
     if len(counts) > most:
-        yield Finding(
-            "fail", "Variants", f"{len(counts):,} are more than events.max_variants, {most}: {text}."
-        )
+        too_many = f"There are {len(counts):,}, but events.max_variants is {most}"
+        yield Finding("fail", "Variants", f"{too_many}: {text}. Raise it, or check events.variant.")
     else:
         yield Finding("ok", "Variants", f"{text}{', and there are more' * (len(counts) > FAULTS_SHOWN)}.")
 
@@ -260,7 +259,7 @@ def _check_partitions(
         text = f"{_some_of(apart, len(pairs), 'label', 'is', 'are')} on another partition than the event"
         yield Finding(_grade(apart, len(pairs)), "Partitions", f"{text}, and cannot be joined. {remedy}")
     elif len(pairs) == 1:
-        yield Finding("ok", "Partitions", "The 1 label with an event is on its partition.")
+        yield Finding("ok", "Partitions", "The one label with an event is on its partition.")
     elif pairs:
         yield Finding("ok", "Partitions", f"All {len(pairs):,} labels with an event are on its partition.")
     elif len(samples) > 1 and samples[0].partitions > 1:

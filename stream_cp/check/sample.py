@@ -1,4 +1,4 @@
-"""The type of a topic's sample. It is apart from `sampling`, so that judging one needs no Kafka client."""
+"""The type of a topic's sample. It is not in `sampling`, so that judging one needs no Kafka client."""
 
 from dataclasses import dataclass, field
 

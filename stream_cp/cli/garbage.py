@@ -9,7 +9,7 @@ GC_THRESHOLD = 100_000
 
 @contextmanager
 def collecting_seldom() -> Iterator[None]:
-    """A batch's objects are freed without the collector, and each of its passes would only scan them."""
+    """Makes garbage collection rare. Reference counts free a batch's objects, so its passes are wasted."""
     thresholds = gc.get_threshold()
     gc.freeze()
     gc.set_threshold(GC_THRESHOLD)

@@ -19,7 +19,7 @@ from stream_cp.kinds.base import Kind
 
 # A region, its label, and what `Predictor.learn` returned for them.
 Judged = tuple[Any, Any, Any]
-# Each alarm after its label's index, and the indices of the labels that were left out as repeats.
+# Pairs of a label's index and its alarm, and the indices of the labels that were left out as repeats.
 Monitored = tuple[list[tuple[int, Alarm]], Sequence[int]]
 
 

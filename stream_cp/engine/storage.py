@@ -27,7 +27,9 @@ def directory(config: Config) -> Path | None:
     if not find_spec("fcntl"):
         raise UsageError("state.directory needs the file locks of Linux or macOS: remove it from the config")
     if not find_spec("rocksdict"):
-        raise UsageError("state.directory needs the extra 'disk': pip install 'stream-cp[disk]'")
+        raise UsageError(
+            "state.directory needs the extra `disk`: run `pip install '.[disk]'` in stream-cp's folder"
+        )
     return Path(os.path.expanduser(config.state.directory)).absolute()  # noqa: PTH111, as Path's can raise
 
 

@@ -55,4 +55,10 @@ def _for_history(config: Config, path: Path) -> Config:
     # of uncorrected predictions. A model that learns is the exception: all of its state is handed on.
     if config.calibration.sharpen and not Operator(config, timed=True).learns:
         config = structs.replace(config, calibration=structs.replace(config.calibration, sharpen=False))
-    return structs.replace(config, labels=labels, events=structs.replace(config.events, threshold=None))
+    return structs.replace(
+        config,
+        labels=labels,
+        events=structs.replace(config.events, threshold=None),
+        # A worker may slice by Kafka's timestamps, which a file does not have.
+        monitor=structs.replace(config.monitor, slices=tuple(config.monitor.slice_fields)),
+    )

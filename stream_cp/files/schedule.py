@@ -19,7 +19,7 @@ SKEW_SECONDS = 60.0
 class Waiting(Struct):
     """The labels that a `Schedule` holds, as they are stored."""
 
-    # Each label that waits for a number of events, after the number of its own.
+    # The labels that wait for `delay` more events, each paired with the number of its own event.
     held: list[tuple[int, StoredLabel]] = field(default_factory=list)
     # Those that wait for their time, in order, and those of a labels file that wait for their event.
     timed: list[StoredLabel] = field(default_factory=list)

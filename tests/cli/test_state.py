@@ -6,6 +6,8 @@ from pathlib import Path
 
 import pytest
 
+from stream_cp.config.loading import load
+from stream_cp.files import history
 from tests.cli.in_process import in_process
 from tests.command import stream_cp, write_json_lines
 
@@ -138,7 +140,13 @@ def test_signed_scores_give_no_threshold_for_another_side(tmp_path):
 
 def test_a_warm_start_with_sharpen_has_the_scores_of_the_uncorrected_predictions(tmp_path):
     """The job's sharpener has learned nothing yet, so its first sets come from the model's probabilities."""
-    history = write_json_lines(tmp_path / "history.jsonl", [{"prediction": 0.25, "label": 1}] * 300)
+    past = write_json_lines(tmp_path / "history.jsonl", [{"prediction": 0.25, "label": 1}] * 300)
     events = write_json_lines(tmp_path / "in.jsonl", [{"prediction": 0.25}])
     options = ["--task=classification", "--out=-", *(f"--set={each}" for each in SHARPEN)]
-    assert "1" in json.loads(in_process("replay", events, "--warm-start", history, *options).stdout)["set"]
+    assert "1" in json.loads(in_process("replay", events, "--warm-start", past, *options).stdout)["set"]
+
+
+def test_a_warm_start_needs_no_times_for_a_worker_that_slices_by_the_hour(tmp_path):
+    path = write_json_lines(tmp_path / "history.jsonl", rows(range(30), "oslo"))
+    saved = history.scores(path, load(None, ["task=regression", "monitor.slices=@hour"]), print, print)
+    assert sum(map(len, saved.scores.values())) == 30

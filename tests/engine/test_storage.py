@@ -124,5 +124,7 @@ def test_a_failure_of_the_store_is_never_taken_for_a_bad_label(tmp_path, monkeyp
 
 def test_without_the_extra_the_error_names_it(monkeypatch):
     monkeypatch.setattr(storage, "find_spec", lambda name: name != "rocksdict")
-    with pytest.raises(UsageError, match=r"state.directory needs the extra 'disk': pip install"):
+    with pytest.raises(
+        UsageError, match=r"state.directory needs the extra `disk`: run `pip install '\.\[disk"
+    ):
         storage.for_one_run(load(None, ["task=regression", "state.directory=unused"]))

@@ -16,6 +16,7 @@ from stream_cp.formats.records import BadRecord, Record
 from stream_cp.kinds.base import Kind
 from stream_cp.kinds.sets import Sets
 from stream_cp.kinds.values import as_class
+from stream_cp.plurals import counted
 
 Rows = Sequence[dict[Any, Any]]
 
@@ -94,8 +95,8 @@ def _table_maker(model: Any, config: Config) -> Callable[[Rows], Any]:
     def matrix(rows: Rows) -> list[list[Any]]:
         if any(name not in names for row in rows for name in row):
             raise ValueError(
-                f"the model takes {model.n_features_in_} unnamed features: send them as a list, or list their"
-                " names in order as events.features"
+                f"the model takes {counted(model.n_features_in_, 'unnamed feature')}: send them as a list, or"
+                " list their names in order as events.features"
             )
         return [[row.get(name, nan) for name in names] for row in rows]
 

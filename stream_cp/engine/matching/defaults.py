@@ -32,7 +32,7 @@ class DefaultingMatcher(Matcher):
             raise UsageError(f"config: labels.default: {error}") from None
 
     def now(self) -> float:
-        """Labels may be rare, so their clock says nothing."""
+        """The time of the events alone. Labels may be rare, so their clock can be far behind."""
         return self.join.event_clock.now()
 
     def _maturing_time(self, *, final: bool) -> float:
@@ -43,7 +43,7 @@ class DefaultingMatcher(Matcher):
         return now
 
     def _release(self, id: str) -> None:
-        """One that `labels.max_pending` pushes out before its time expires, with or without a label."""
+        """Applies the held label or the default. An id that `labels.max_pending` pushes out early expires."""
         join = self.join
         if id not in join.immature:
             return

@@ -11,7 +11,7 @@ class UnlabelledMatcher(Matcher):
         before = self.events
         if not super().on_event(event, time):
             return False
-        if self.events > before:  # it is no repeat
+        if self.events > before:  # the event got an answer, so it is not a duplicate
             score = self.join.waiting[event.id][1].prediction
             self.on_label(Record(event.id, event.time, event.message, score), time)
             self._tick_labels(time)
