@@ -8,7 +8,7 @@ PEERS := .venv/bench/has-peers
 # The earlier commits that the benchmarks compare with. benchmarks/speed/versions.py names the same folders.
 RELEASES := .venv/bench/release-8c40f05/installed .venv/bench/release-22432cd/installed
 
-.PHONY: demo test test-long test-quick lint broker stack picture chaos debezium fuzz bench help compiled
+.PHONY: demo test test-long test-quick lint docs broker stack picture chaos debezium fuzz bench help compiled
 
 demo: $(PRODUCT)  ## Real data through stream-cp, with no broker
 	@$(BIN)/stream-cp demo
@@ -27,6 +27,10 @@ lint: $(TOOLS)  ## Style and types
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+
+docs: $(TOOLS)  ## The manual as a site with search, in site/; fails on a broken link or anchor
+	$(BIN)/mkdocs build
+	@echo "To read it with search: $(BIN)/mkdocs serve"
 
 broker: $(PRODUCT)  ## Apache Kafka on 127.0.0.1:9092, until Ctrl-C; ARGS="--brokers 3" gives a cluster
 	@$(BIN)/python -m tests.kafka.cluster $(ARGS)

@@ -4,7 +4,7 @@ import re
 from pathlib import Path
 
 ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted((ROOT / "docs").rglob("*.md"))]
 
 _BLOCK = re.compile(r"```(\w*)\n(.*?)```", re.DOTALL)
 
@@ -22,6 +22,28 @@ def code(text):
     shell = "".join(block for language in ("sh", "bash", "console", "") for block in blocks(text, language))
     found = shell.replace("\\\n", "").splitlines() + re.findall(r"`([^`]+)`", _prose(text))
     return [" ".join(each.split()) for each in found]
+
+
+def session(text):
+    r"""Each command of the console blocks, in order, with the output that is shown for it.
+
+    >>> session("```console\n$ ls \\\n  -l\na\n$ pwd\n```")
+    [('ls -l', 'a\n'), ('pwd', '')]
+    """
+    steps = re.split(r"^\$ ", "".join(blocks(text, "console")).replace("\\\n", ""), flags=re.MULTILINE)[1:]
+    return [(" ".join(command.split()), shown) for command, shown in (step.split("\n", 1) for step in steps)]
+
+
+def shows(shown, printed):
+    r"""Whether `shown` is taken from `printed`, in order. A line of three dots stands for any lines.
+
+    >>> shows("a  b\n...\nd", "a b\nc\nd\ne"), shows("a b\nd", "a b\nc\nd"), shows("d\n...\na", "a\nd")
+    (True, False, False)
+    """
+    parts = re.split(r"^\.\.\.$", shown, flags=re.MULTILINE)
+    return bool(
+        re.search(".*".join(re.escape(" ".join(p.split())) for p in parts), " ".join(printed.split()))
+    )
 
 
 def links(text):

@@ -4,6 +4,8 @@ import doctest
 import json
 import re
 import shlex
+import subprocess
+import sys
 from functools import reduce
 
 import pytest
@@ -15,11 +17,12 @@ from stream_cp.config.loading import load
 from stream_cp.conformal.storage import Saved
 from stream_cp.formats.records import REASONS
 from tests.engine.driver import Driver
-from tests.pages import PAGES, ROOT, anchors, blocks, code, links
+from tests.pages import PAGES, ROOT, anchors, blocks, code, links, session, shows
 
 FORMATS = (ROOT / "docs" / "formats.md").read_text()
 COMMANDS = get_command(app).commands
 NEED_A_BROKER = {"run", "check"}
+MADE_BY_THE_TUTORIAL = {"examples/tutorial/data", "examples/tutorial/rules.yml"}
 
 every_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 
@@ -37,12 +40,21 @@ def python_of(text):
 
 
 def command_lines(text):
-    found = (re.fullmatch(r"(?:\$ |\S*/)?stream-cp (.*)", line) for line in code(text))
+    """Those outside console blocks. Each must run by itself."""
+    found = (re.fullmatch(r"(?:[^\s$]*/)?stream-cp (.*)", line) for line in code(text))
     return list(dict.fromkeys(match[1] for match in found if match))
 
 
+@pytest.fixture(scope="module")
+def samples(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("how-to")
+    subprocess.run([sys.executable, ROOT / "examples" / "how-to" / "make_samples.py"], cwd=folder, check=True)
+    return folder / "samples"
+
+
 @pytest.fixture
-def in_a_clone(tmp_path, monkeypatch):
+def in_a_clone(samples, tmp_path, monkeypatch):
+    (tmp_path / "samples").symlink_to(samples)
     (tmp_path / "examples").symlink_to(ROOT / "examples")
     monkeypatch.chdir(tmp_path)
 
@@ -60,7 +72,8 @@ def test_python_runs_and_gives_what_is_shown(sources, in_a_clone):
     for source in sources:
         if source.startswith(">>>"):
             session = doctest.DocTestParser().get_doctest(source, names, "the block", None, 0)
-            assert not doctest.DocTestRunner().run(session, clear_globs=False).failed
+            runner = doctest.DocTestRunner(optionflags=doctest.NORMALIZE_WHITESPACE)  # pandas pads its lines
+            assert not runner.run(session, clear_globs=False).failed
             names = session.globs
         else:
             exec(source, names)
@@ -91,10 +104,23 @@ def test_a_command_runs_or_at_least_parses(line, in_a_clone):
         assert output_of(line)
 
 
-@pytest.mark.parametrize("block", cases(lambda text: re.findall(r"\n\$ stream-cp (.*?)```", text, re.DOTALL)))
-def test_a_command_prints_what_is_shown(block, in_a_clone):
-    line, _, shown = block.partition("\n")
-    assert " ".join(shown.split()) in " ".join(output_of(line).split())
+@pytest.mark.filterwarnings("error::UserWarning")
+@pytest.mark.parametrize("steps", cases(lambda text: [steps] if (steps := session(text)) else []))
+def test_the_commands_of_a_page_print_what_is_shown(steps, in_a_clone):
+    for command, shown in steps:
+        if command.startswith("stream-cp "):
+            printed = output_of(command.removeprefix("stream-cp "))
+        else:
+            printed = subprocess.check_output(command, shell=True, text=True)
+        assert shows(shown, printed), f"$ {command}\n{printed}"
+
+
+@pytest.mark.parametrize(
+    "block", cases(lambda text: re.findall(r"```toml\n# (\S+\n.*?)```", text, re.DOTALL))
+)
+def test_a_config_that_names_its_file_is_that_file(block):
+    path, _, shown = block.partition("\n")
+    assert shown == (ROOT / path).read_text()
 
 
 @pytest.mark.parametrize("name", COMMANDS)
@@ -114,9 +140,10 @@ def test_links_lead_somewhere(page):
         assert not anchor or anchor in anchors(target.read_text()), link
 
 
-def test_the_readme_links_to_every_page():
-    readme, *pages = PAGES
-    assert set(pages) <= {ROOT / link for link in links(readme.read_text())}
+def test_the_readme_links_to_the_index_and_that_to_every_page():
+    index = ROOT / "docs" / "index.md"
+    assert "docs/index.md" in links((ROOT / "README.md").read_text())
+    assert set(PAGES) - {index} <= {(index.parent / link).resolve() for link in links(index.read_text())}
 
 
 @every_page
@@ -131,7 +158,7 @@ def test_make_targets_exist(page):
 def test_files_and_tests_that_are_named_exist(page):
     text = "\n".join(code(page.read_text()))
     for path in re.findall(r"(?<![\w/.-])(?:benchmarks|deploy|docs|examples|stream_cp|tests)/[\w./-]*", text):
-        assert (ROOT / path).exists(), path
+        assert (ROOT / path).exists() or path in MADE_BY_THE_TUTORIAL, path
     tests = "".join(path.name + path.read_text() for path in (ROOT / "tests").rglob("test_*.py"))
     for name in re.findall(r"\btest_\w+", text):
         assert f"def {name}(" in tests or f"{name}.py" in tests, name
