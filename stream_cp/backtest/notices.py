@@ -4,7 +4,7 @@ import json
 import reprlib
 from collections.abc import Callable
 
-from stream_cp.engine.join import oldest_label
+from stream_cp.engine.entries import oldest_label
 from stream_cp.engine.operator import Operator
 from stream_cp.engine.results import Results
 from stream_cp.errors import UsageError

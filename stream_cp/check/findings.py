@@ -1,28 +1,28 @@
 """The lines that `stream-cp check` prints: whether a config would work, judged from a sample of each topic.
 
-It checks that records decode, that labels find their events in time and on the same partition, that labels
-fit their predictions, and how much memory the state will take.
+It checks that records decode, that labels find their events in time and on the same partition, and that
+labels fit their predictions. size_findings.py adds the lines on the size of the state.
 """
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from math import inf
 from statistics import median
-from typing import Any, Literal, NamedTuple
+from typing import Any, NamedTuple
 
 from msgspec import structs
-from rich.filesize import decimal
 
-from stream_cp.check.footprint import DISK_ADVISED_BYTES
+from stream_cp.check import Finding, Grade
 from stream_cp.check.sample import Sample
-from stream_cp.check.sizing import PendingEstimate, estimate_pending
+from stream_cp.check.size_findings import size_findings
+from stream_cp.check.sizing import estimate_pending
 from stream_cp.config.schema import Config, Labels, Monitor
 from stream_cp.engine.operator import Operator
 from stream_cp.engine.variants import operator_for
 from stream_cp.formats.codec import Decoded
 from stream_cp.formats.outputs import DeadLetter
 from stream_cp.formats.records import Record, Served
-from stream_cp.monitoring.formatting import duration, roughly
+from stream_cp.monitoring.formatting import duration
 from stream_cp.plurals import counted
 
 # A finding warns, and does not fail, if at most this share of the records is rejected, late or misplaced.
@@ -31,16 +31,6 @@ FAULTS_SHOWN = 5
 PAIRS_TRIED = 1_000
 # Fewer labels than this may be of one class by chance.
 FEWEST_LABELS = 10
-
-Grade = Literal["ok", "warn", "fail"]
-
-
-class Finding(NamedTuple):
-    """One line of the output. A line with no subject gives details of the line before it."""
-
-    grade: Grade
-    subject: str
-    text: str
 
 
 class Arrival(NamedTuple):
@@ -98,9 +88,7 @@ def findings(config: Config, samples: Sequence[Sample], missing: Sequence[str]) 
         can_estimate = recent and (pairs or all(sample.whole for sample in samples))
         tasks = samples[0].partitions
         size = estimate_pending(operator, recent, delays, tasks) if can_estimate else None
-        yield _check_state_size(size, tasks, config)
-        if size:
-            yield from _check_disk(size, tasks, config)
+        yield from size_findings(size, tasks, config)
 
 
 def _prediction(event: Record) -> Any:
@@ -264,53 +252,3 @@ def _check_partitions(
         yield Finding("ok", "Partitions", f"All {len(pairs):,} labels with an event are on its partition.")
     elif len(samples) > 1 and samples[0].partitions > 1:
         yield Finding("warn", "Partitions", "Not checked: no label of the sample has its event in it.")
-
-
-def _check_state_size(size: PendingEstimate | None, tasks: int, config: Config) -> Finding:
-    if size is None:
-        return Finding(
-            "warn", "State", "The sample is too small, or too brief, to tell the size: try more --records."
-        )
-    capacity = config.labels.max_pending * tasks * size.variants
-    waiting = roughly(min(size.waiting, capacity))
-    rate = round(size.events_per_second, 2)
-    text = (
-        f"At {rate:,g} {'event' if rate == 1 else 'events'} a second, {size.labelled:.0%} of them labelled,"
-        f" about {counted(waiting, 'prediction waits', 'predictions wait')}"
-    )
-    if config.state.directory:
-        disk = decimal(size.disk_bytes(min(size.waiting, capacity)))
-        text += (
-            f". Give state.directory {disk} over all workers. Finished ids, and one full pool a partition,"
-            f" take {decimal(size.other.memory_bytes)} of memory."
-        )
-    else:
-        text += (
-            f": {decimal(int(waiting * size.bytes_each))} over all workers."
-            f" Finished ids, and one full pool a partition, add {decimal(size.other.memory_bytes)}."
-        )
-    if size.extra.memory_bytes and not config.state.directory:
-        keys = {
-            "labels.mature_after": config.labels.mature_after,
-            "labels.revise_within": config.labels.revise_within,
-            "events.variant": config.events.variant,
-        }
-        text += f" For {' and '.join(filter(keys.get, keys))}, add {decimal(size.extra.memory_bytes)}."
-    if size.waiting > capacity:
-        return Finding("warn", "State", f"{text} That fills labels.max_pending, so some expire early.")
-    return Finding("ok", "State", text)
-
-
-def _check_disk(size: PendingEstimate, tasks: int, config: Config) -> Iterator[Finding]:
-    """What it takes to let every prediction wait for its label, if the config does not provide for it."""
-    memory = int(size.waiting * size.bytes_each) + size.extra.memory_bytes
-    disk = decimal(size.disk_bytes(size.waiting))
-    each = size.waiting / tasks / size.variants
-    limit = f"raise labels.max_pending above {roughly(each):,}" if each > config.labels.max_pending else ""
-    if config.state.directory and limit:
-        yield Finding("warn", "Disk", f"So that none expires early, {limit}. They then need {disk} of disk.")
-    elif not config.state.directory and memory > DISK_ADVISED_BYTES:
-        remedy = f"set state.directory, with {disk} of disk over all workers{limit and f', and {limit}'}"
-        yield Finding(
-            "warn", "Disk", f"The waiting predictions would take {decimal(memory)} of memory: {remedy}."
-        )

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 import msgspec
 
-from stream_cp.check.findings import Finding
+from stream_cp.check import Finding
 from stream_cp.check.stored import from_changelog
 from stream_cp.config.schema import Config
 from stream_cp.engine import resets

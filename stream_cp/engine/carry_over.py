@@ -16,13 +16,12 @@ from stream_cp.conformal.storage import Key
 from stream_cp.diagnostics.batches import ABSENT
 from stream_cp.diagnostics.recorder import Recorder
 from stream_cp.engine import compatibility
-from stream_cp.engine.join import rewrite_timed
+from stream_cp.engine.entries import rewrite_timed
 from stream_cp.engine.matching.revisions import Applied, applied_decoder
 from stream_cp.engine.operator import Operator
 from stream_cp.engine.results import NOT_RECORDED
 from stream_cp.engine.steps import Steps
-from stream_cp.formats.decoding import joined, parts_of
-from stream_cp.formats.fields import UNREADABLE
+from stream_cp.formats.fields import UNREADABLE, joined, parts_of
 from stream_cp.formats.records import Slices
 
 # Among an event's slices, this marks one whose score must never join a pool. Any other may after a later

@@ -9,7 +9,7 @@ from math import inf
 
 import msgspec
 
-from stream_cp.engine.join import pack
+from stream_cp.engine.entries import pack
 from stream_cp.engine.tally import Change
 from stream_cp.engine.totals import Totals
 from stream_cp.formats.outputs import Outcome

@@ -12,38 +12,32 @@ comes before then waits in `held`.
 Time is the records' own. Events and labels each move a clock. An entry expires only once both clocks have
 passed its deadline, because labels that lag behind may still be on their way.
 
-The functions that rewrite a whole table do not record their changes for the next delta. After one of them,
+The methods that rewrite a whole table do not record their changes for the next delta. After one of them,
 the host must store a snapshot.
 """
 
-import struct
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import filterfalse
 from math import inf, isfinite, nextafter
-from typing import Any, TypeVar
+from typing import Any
 
 import msgspec
 
 from stream_cp.config.durations import span
 from stream_cp.config.schema import Labels
 from stream_cp.engine.clock import Clock, jump_limit
+from stream_cp.engine.entries import TIME, pack, pack_time, take_all, take_label, unpack_time
 from stream_cp.engine.steps import Steps, in_batches
 from stream_cp.errors import UsageError
-from stream_cp.formats.records import Record, Slices, StoredLabel
+from stream_cp.formats.records import Slices
 from stream_cp.state.store import Store, Table
-
-T = TypeVar("T")
 
 # The values of the `settled` table: how each id finished.
 LABELLED, DEFAULTED, EXPIRED, UNAUDITED = b"L", b"D", b"X", b"U"
 
-# The values of the other tables begin with a time. What waits follows it, as msgpack.
-_TIME = struct.Struct("<d")
-_pack_time, _unpack_time = _TIME.pack, _TIME.unpack_from
-# After the time, this byte, which msgpack never uses, marks a pair of a prediction and its event's slices.
+# The other tables' values are laid out as entries.py says. In `pending`, this byte after the time marks a
+# pair of a prediction and its event's slices. msgpack never uses it.
 _WITH_SLICES = b"\xc1"
-pack = msgspec.msgpack.Encoder().encode
-_unpack_label = msgspec.msgpack.Decoder(StoredLabel).decode
 
 
 class Join:
@@ -111,7 +105,7 @@ class Join:
         self.waiting[id] = time, prediction, slices
         self._added.append(id)
         if self.maturity:
-            self.immature.put_many({id: _pack_time(time)})
+            self.immature.put_many({id: pack_time(time)})
 
     def settle(self, id: str, result: bytes) -> None:
         """Marks an id as finished. `result` says how, as the `settled` table does."""
@@ -140,7 +134,7 @@ class Join:
         if added := self._added:
             get = self.waiting.get
             entries = {  # as `_pack_pending`, without the call
-                id: _pack_time(each[0]) + (_WITH_SLICES + pack(each[1:]) if each[2] else pack(each[1]))
+                id: pack_time(each[0]) + (_WITH_SLICES + pack(each[1:]) if each[2] else pack(each[1]))
                 for id in added
                 if (each := get(id))
             }
@@ -159,7 +153,7 @@ class Join:
     def hold_all_until_mature(self) -> Steps[None]:
         """Applies a new `labels.mature_after` to the pending predictions. Needs a snapshot after it."""
         for batch in in_batches(self.pending.entries()):
-            self.immature.apply((id, entry[: _TIME.size]) for id, entry in batch)
+            self.immature.apply((id, entry[: TIME.size]) for id, entry in batch)
             yield
 
     def awaits_label(self, id: str) -> bool:
@@ -192,7 +186,7 @@ class Join:
         all_times = [
             *times,
             *[time for time, _, _ in self.waiting.values()],
-            *[_unpack_time(entry)[0] for _, entry in (*early.items(), *others)],
+            *[unpack_time(entry)[0] for _, entry in (*early.items(), *others)],
             *self.event_clock.known_times(),
             *self.label_clock.known_times(),
         ]
@@ -211,7 +205,7 @@ class Join:
         """
         events, oldest = self.event_clock.now(), self._oldest(self.pending)
         if oldest and not final and len(self.pending) <= self._max_pending:
-            time = _unpack_time(oldest[1])[0]
+            time = unpack_time(oldest[1])[0]
             if events - self.wait <= time <= events + self.wait:  # the usual case, which needs no search
                 return ()
         labels = self.label_clock.now()
@@ -234,7 +228,7 @@ class Join:
         """The oldest ids, while their times are before `horizon` or the table is over `max_pending`."""
         while oldest := self._oldest(table):
             id, entry = oldest
-            time = _unpack_time(entry)[0]
+            time = unpack_time(entry)[0]
             if time < horizon or len(table) > self._max_pending:
                 yield id
                 continue
@@ -256,69 +250,14 @@ class Join:
         return self._unpacked(self.pending.get_many(ids).items())
 
     def _unpacked(self, entries: Iterable[tuple[str, bytes]]) -> dict[str, tuple[float, Any, Slices]]:
-        unpack, start = self._unpack_pending, _TIME.size
+        unpack, start = self._unpack_pending, TIME.size
         return {
-            id: (_unpack_time(entry)[0], *self._unpack_with_slices(entry[start + 1 :]))
+            id: (unpack_time(entry)[0], *self._unpack_with_slices(entry[start + 1 :]))
             if entry[start] == _WITH_SLICES[0]
-            else (_unpack_time(entry)[0], unpack(entry[start:]), None)
+            else (unpack_time(entry)[0], unpack(entry[start:]), None)
             for id, entry in entries
         }
 
 
 def _pack_pending(time: float, prediction: Any, slices: Slices) -> bytes:
-    return _pack_time(time) + (_WITH_SLICES + pack((prediction, slices)) if slices else pack(prediction))
-
-
-def time_of(entry: bytes) -> float:
-    """The time that an entry begins with."""
-    time: float = _unpack_time(entry)[0]
-    return time
-
-
-def take_all(table: Table) -> Iterable[tuple[str, bytes]]:
-    """Empties the table, and gives the entries that it had. Needs a snapshot after it."""
-    entries = table.entries()
-    table.clear()
-    return entries
-
-
-def rewrite_timed(table: Table, unpack: Callable[[bytes], T], rewrite: Callable[[str, T], T]) -> Steps[None]:
-    """Replaces each value that `put_timed` stored. Needs a snapshot after it."""
-    size = _TIME.size
-    for batch in in_batches(take_all(table)):
-        table.apply((id, each[:size] + pack(rewrite(id, unpack(each[size:])))) for id, each in batch)
-        yield
-
-
-def put_timed(table: Table, id: str, time: float, value: Any) -> None:
-    """Puts an entry last in its table, in place of any that the id has."""
-    table.remove_many([id])
-    table.put_many({id: _pack_time(time) + pack(value)})
-
-
-def get_timed(table: Table, id: str, unpack: Callable[[bytes], T]) -> tuple[T, float] | None:
-    """What `put_timed` stored for this id, if anything, with its time."""
-    if id not in table:
-        return None
-    entry = table.get_many([id])[id]
-    return unpack(entry[_TIME.size :]), _unpack_time(entry)[0]
-
-
-def put_label(table: Table, label: Record, time: float) -> None:
-    put_timed(table, label.id, time, StoredLabel.of(label))
-
-
-def get_label(table: Table, id: str) -> tuple[Record, float] | None:
-    """The label with this id, if there is one, with its time."""
-    return (found := get_timed(table, id, _unpack_label)) and (found[0].to_record(), found[1])
-
-
-def take_label(table: Table, id: str) -> tuple[Record, float] | None:
-    """Like `get_label`, and removes it."""
-    if found := get_label(table, id):
-        table.remove_many([id])
-    return found
-
-
-def oldest_label(table: Table) -> StoredLabel | None:
-    return _unpack_label(oldest[1][_TIME.size :]) if (oldest := table.oldest()) else None
+    return pack_time(time) + (_WITH_SLICES + pack((prediction, slices)) if slices else pack(prediction))

@@ -6,7 +6,7 @@ from heapq import heappop, heappush, merge
 from operator import itemgetter
 
 from stream_cp.engine import carry_over
-from stream_cp.engine.join import get_label, take_all, take_label, time_of
+from stream_cp.engine.entries import get_label, take_all, take_label, time_of
 from stream_cp.engine.matching.variants import VariantsMatcher
 from stream_cp.engine.operator import Operator
 from stream_cp.engine.results import Results

@@ -13,7 +13,7 @@ from stream_cp.conformal.machine import ConfidenceMachine
 from stream_cp.conformal.monitors import Alarm, Monitors
 from stream_cp.conformal.resets import Named, empty_pools, fill_empty_pools
 from stream_cp.conformal.storage import Key, Saved
-from stream_cp.engine.join import pack
+from stream_cp.engine.entries import pack
 from stream_cp.formats.records import Served
 from stream_cp.kinds.base import Kind
 

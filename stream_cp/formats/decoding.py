@@ -8,7 +8,7 @@ from typing import Any, Generic, TypeVar
 from stream_cp.config.schema import Config, Events, Labels
 from stream_cp.conformal.values import Closed
 from stream_cp.formats.debezium import is_unavailable, remedy
-from stream_cp.formats.fields import UNREADABLE, as_features, as_id, as_kept, as_slice, as_threshold
+from stream_cp.formats.fields import UNREADABLE, as_features, as_id, as_kept, as_slice, as_threshold, joined
 from stream_cp.formats.parsing import Row, Tombstone, parse
 from stream_cp.formats.paths import Finder, finder
 from stream_cp.formats.predictions import features_finder, prediction_finder
@@ -211,21 +211,3 @@ def _unless_nan(path: str) -> Finder:
     """NaN is how NumPy and pandas write a missing label."""
     find = finder(path)
     return lambda fields, message: found if (found := find(fields, message)) == found else None
-
-
-def joined(parts: list[str]) -> str:
-    """The group or the id with these values. Several are escaped, so that no two lists make one name."""
-    if len(parts) == 1:
-        return parts[0]
-    return "/".join(part.replace("%", "%25").replace("/", "%2F") for part in parts)
-
-
-def parts_of(name: str, count: int) -> list[str]:
-    """Undoes `joined` for so many values.
-
-    >>> parts_of(joined(["a/b", "5%2F"]), 2)
-    ['a/b', '5%2F']
-    """
-    return (
-        [name] if count == 1 else [part.replace("%2F", "/").replace("%25", "%") for part in name.split("/")]
-    )

@@ -1,4 +1,4 @@
-"""Reads a record's id, slices, kept fields, threshold and features. A bad value raises a ValueError."""
+"""Reads an id, group, slice, kept field, threshold or features of a record. A bad value raises ValueError."""
 
 import json
 import re
@@ -127,3 +127,21 @@ def _storable(features: dict[Any, Any]) -> dict[Any, Any]:
         features = {name: json.loads(json.dumps(feature)) for name, feature in features.items()}
         msgspec.msgpack.encode(features)
     return features
+
+
+def joined(parts: list[str]) -> str:
+    """The group or the id with these values. Several are escaped, so that no two lists make one name."""
+    if len(parts) == 1:
+        return parts[0]
+    return "/".join(part.replace("%", "%25").replace("/", "%2F") for part in parts)
+
+
+def parts_of(name: str, count: int) -> list[str]:
+    """Undoes `joined` for so many values.
+
+    >>> parts_of(joined(["a/b", "5%2F"]), 2)
+    ['a/b', '5%2F']
+    """
+    return (
+        [name] if count == 1 else [part.replace("%2F", "/").replace("%25", "%") for part in name.split("/")]
+    )

@@ -12,8 +12,7 @@ from msgspec import Meta
 
 from stream_cp.config.schema import Config
 from stream_cp.conformal.values import Closed
-from stream_cp.formats.decoding import joined
-from stream_cp.formats.fields import as_slice
+from stream_cp.formats.fields import as_slice, joined
 from stream_cp.formats.parsing import ENVELOPE_FIELDS, MAX_DEPTH
 from stream_cp.formats.paths import is_top_level
 from stream_cp.formats.records import MAX_RECORD_BYTES, Message, Record, TypedRow

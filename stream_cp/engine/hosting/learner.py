@@ -20,8 +20,8 @@ from stream_cp.conformal.machine import ConfidenceMachine, RegionT, status_for
 from stream_cp.conformal.monitors import Alarm, Monitors
 from stream_cp.conformal.resets import Named, empty_pools
 from stream_cp.conformal.storage import Key, Saved
+from stream_cp.engine.entries import pack
 from stream_cp.engine.hosting.river_adapter import HostedAdapter
-from stream_cp.engine.join import pack
 from stream_cp.engine.predictors import (
     Judged,
     Monitored,

@@ -9,7 +9,8 @@ from typing import cast
 
 from msgspec.structs import replace
 
-from stream_cp.engine.join import DEFAULTED, put_label, take_label
+from stream_cp.engine.entries import put_label, take_label
+from stream_cp.engine.join import DEFAULTED
 from stream_cp.engine.matching.plain import Matcher, Result
 from stream_cp.errors import UsageError
 from stream_cp.formats.outputs import DeadLetter, Outcome

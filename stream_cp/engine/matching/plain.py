@@ -7,7 +7,8 @@ from typing import Any, Literal
 
 from stream_cp.config.schema import Config
 from stream_cp.engine.audit import auditor
-from stream_cp.engine.join import EXPIRED, LABELLED, UNAUDITED, Join, put_label, take_label
+from stream_cp.engine.entries import put_label, take_label
+from stream_cp.engine.join import EXPIRED, LABELLED, UNAUDITED, Join
 from stream_cp.engine.predictors import Predictor
 from stream_cp.engine.results import Gathered
 from stream_cp.engine.totals import Totals

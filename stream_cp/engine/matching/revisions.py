@@ -14,7 +14,8 @@ from msgspec.structs import replace
 from stream_cp.config.durations import span
 from stream_cp.conformal.corrections import Place
 from stream_cp.conformal.machine import RegionT, status_for
-from stream_cp.engine.join import LABELLED, get_label, get_timed, put_label, put_timed
+from stream_cp.engine.entries import get_label, get_timed, put_label, put_timed
+from stream_cp.engine.join import LABELLED
 from stream_cp.engine.matching.plain import Matcher, Result
 from stream_cp.engine.predictors import Correctable
 from stream_cp.engine.results import Revision

@@ -9,7 +9,7 @@ from functools import partial
 from typing import TypeVar, get_args
 
 from stream_cp.engine.clock import VariantClock
-from stream_cp.engine.join import get_label, put_label, take_label
+from stream_cp.engine.entries import get_label, put_label, take_label
 from stream_cp.engine.matching.plain import Matcher, Result
 from stream_cp.formats.outputs import DeadLetter
 from stream_cp.formats.records import BadRecord, Record
