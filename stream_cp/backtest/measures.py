@@ -7,7 +7,7 @@ import numpy as np
 from msgspec import Struct
 from numpy.typing import NDArray
 
-from stream_cp.diagnostics.batches import ABSENT, BY_TIME
+from stream_cp.diagnostics.batches import ABSENT, BY_TIME, slices_by_time
 from stream_cp.engine.operator import Operator
 from stream_cp.engine.results import Results
 from stream_cp.files.event_table import Columns, EventTable
@@ -117,10 +117,7 @@ def _columns(operator: Operator, results: Results) -> Columns:
         columns["by variant"] = [answer.variant for answer in results.answers]
     for path in config.monitor.slice_paths:
         if path in BY_TIME:
-            seconds, cycle = BY_TIME[path]
-            columns[f"by {path[1:]}"] = [
-                cycle[int(time // seconds % len(cycle))] for time, _ in results.events
-            ]
+            columns[f"by {path[1:]}"] = slices_by_time(path, [time for time, _ in results.events])
         else:
             columns[f"by {path}"] = [(event.slices or {}).get(path, ABSENT) for _, event in results.events]
     return columns

@@ -36,7 +36,7 @@ class Notices:
 
     def add(self, results: Results) -> None:
         for letter in results.dead_letters[: max(REJECTIONS_SHOWN - self._rejected, 0)]:
-            self._say(f"rejected {letter.source.place}: {letter.error}")
+            self._say(letter.notice)
         self._rejected += len(results.dead_letters)
         for alarm, source in results.alarms if self._alarms else ():
             self._say_once(alarm.kind, f"first {alarm.kind} alarm near {source.place}")

@@ -42,12 +42,12 @@ def contents(partitions: Iterable[Stored], id: str | None) -> dict[str, Any]:
                 "events": stats.tally.sum("predictions"),
                 "pending": stats.pending,
                 "early_labels": stats.early_labels,
-                "held_labels": sum(len(own.join.held) for own in _parts(operator)),
+                "held_labels": sum(len(own.join.held) for own in operator.with_variants()),
                 "resets": [each.name for each in operator.resets],
                 "resets_due": [each.name for each in resets.due(operator)],
             }
         )
-        for own in _parts(operator):
+        for own in operator.with_variants():
             ages.extend(_ages(own, operator))
             if id is not None:
                 found["id"] += ({"partition": number, **each} for each in _of_id(own, id))
@@ -57,10 +57,6 @@ def contents(partitions: Iterable[Stored], id: str | None) -> dict[str, Any]:
         found[names] = [*dict.fromkeys(name for each in found["partitions"] for name in each[names])]
     quantiles = np.quantile(ages, [0, 0.5, 1]).tolist() if ages else [None] * 3
     return found | {"pending_ages": dict(zip(("newest", "median", "oldest"), quantiles, strict=True))}
-
-
-def _parts(operator: Operator) -> list[Operator]:
-    return [operator, *operator.variants.values()]
 
 
 def _settings(operator: Operator) -> dict[str, str]:

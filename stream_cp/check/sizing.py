@@ -55,7 +55,7 @@ def estimate_pending(
     operator.apply([structs.replace(event, label=None) for event in audited[-EVENTS_MEASURED:]])
     # The rate is taken from the newer half of the events: an idle partition's newest records can be very old.
     recent = sorted(times.values())[(len(times) - 1) // 2 :]
-    table = max((each.join.pending for each in (operator, *operator.variants.values())), key=len)
+    table = max((each.join.pending for each in operator.with_variants()), key=len)
     first, last = recent[0], recent[-1]
     if not table or first == last:
         return None

@@ -92,7 +92,7 @@ def _seconds(flag: str, delay: str) -> float:
 
 
 def _check_ranges(level: Level, tolerance: Fraction, workload: Workload) -> None:
-    if tolerance + Fraction(level.misses, level.out_of) >= 1:
+    if tolerance + level.exact_error_rate >= 1:
         raise UsageError(f"--tolerance must be below the confidence level, {level.value}")
     if workload.rarest_share is not None and not 0 < workload.rarest_share <= 0.5:
         raise UsageError(f"--rarest-share must be above 0 and at most 0.5, not {workload.rarest_share}")

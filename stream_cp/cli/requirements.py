@@ -62,7 +62,7 @@ class Requirements(Struct, frozen=True):
 
 
 def requirements(level: Level, tolerance: Fraction, risk: Fraction, workload: Workload) -> Requirements:
-    target = Fraction(level.misses, level.out_of)
+    target = level.exact_error_rate
     # Each partition fills pools of its own, but their outcomes are counted together.
     coverage = _requirement(
         planning.labels_for_coverage(target, tolerance, risk), workload.partitions, risk, workload

@@ -32,6 +32,11 @@ else:
 _CalibrationKeys: Any = defstruct("_CalibrationKeys", config_keys(), bases=(Section,), frozen=True)
 
 
+def _as_tuple(paths: str | tuple[str, ...]) -> tuple[str, ...]:
+    """The value of a key that takes one path or a list of them."""
+    return (paths,) if isinstance(paths, str) else paths
+
+
 class Calibration(_CalibrationKeys, frozen=True):  # type: ignore[call-arg, misc]
     """`[calibration]`: a key for each option in conformal/options.py."""
 
@@ -59,7 +64,7 @@ class Monitor(Section, frozen=True):
 
     @property
     def slice_paths(self) -> tuple[str, ...]:
-        return (self.slices,) if isinstance(self.slices, str) else tuple(dict.fromkeys(self.slices))
+        return tuple(dict.fromkeys(_as_tuple(self.slices)))
 
     @property
     def slice_fields(self) -> list[str]:
@@ -95,11 +100,11 @@ class Events(Section, frozen=True):
 
     @property
     def ids(self) -> tuple[str, ...]:
-        return (self.id,) if isinstance(self.id, str) else self.id
+        return _as_tuple(self.id)
 
     @property
     def groups(self) -> tuple[str, ...]:
-        return (self.group,) if isinstance(self.group, str) else self.group
+        return _as_tuple(self.group)
 
 
 class Labels(Section, frozen=True):
@@ -131,7 +136,7 @@ class Labels(Section, frozen=True):
 
     @property
     def ids(self) -> tuple[str, ...]:
-        return (self.id,) if isinstance(self.id, str) else self.id
+        return _as_tuple(self.id)
 
 
 class Model(Section, frozen=True):
@@ -158,7 +163,7 @@ class Output(Section, frozen=True):
 
     @property
     def kept_paths(self) -> tuple[str, ...]:
-        return (self.keep,) if isinstance(self.keep, str) else tuple(dict.fromkeys(self.keep))
+        return tuple(dict.fromkeys(_as_tuple(self.keep)))
 
 
 class Metrics(Section, frozen=True):
@@ -237,12 +242,16 @@ class Config(Section, frozen=True):
         """Every path that the config has, for events and for labels."""
         events, labels = self.events, self.labels
         inputs = events.prediction.values() if isinstance(events.prediction, dict) else [events.prediction]
-        features = [events.features] if isinstance(events.features, str) else events.features
-        paths = [*inputs, *features, *self.naming_paths, *self.output.kept_paths]
+        paths = [*inputs, *_as_tuple(events.features), *self.naming_paths, *self.output.kept_paths]
         paths += filter(None, [events.threshold])
         return paths + [
             path for keys in (events, labels) for path in (*keys.ids, keys.label, keys.time) if path
         ]
+
+    @property
+    def id_paths(self) -> set[str]:
+        """The paths that ids are read from, for events and for labels."""
+        return {*self.events.ids, *self.labels.ids}
 
     @property
     def naming_paths(self) -> list[str]:

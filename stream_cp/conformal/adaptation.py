@@ -54,7 +54,7 @@ class Aci(Fixed):
 
     def __init__(self, pool: Ranked, level: rule.Level, step: Fraction) -> None:
         super().__init__(pool, level)
-        target = Fraction(level.misses, level.out_of)
+        target = level.exact_error_rate
         self._moves = step * target, step * (target - 1)
         # The paper's own bound. Late labels or `never_empty` could otherwise carry the rate far past it.
         self._highest = 1 + step - target

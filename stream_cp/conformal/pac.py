@@ -20,7 +20,7 @@ class PacLevel(rule.Level):
     """A level that a pool frozen at `size` scores must keep with probability 1 - `risk`."""
 
     def __init__(self, level: rule.Level, risk: Fraction, size: int) -> None:
-        self._target, self._risk = Fraction(level.misses, level.out_of), risk
+        self._target, self._risk = level.exact_error_rate, risk
         super().__init__(1 - self._target)
         self.scores_needed = max(size, fewest_scores(self._target, risk))
 

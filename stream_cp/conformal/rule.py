@@ -46,9 +46,13 @@ class Level(Target):
         # The smallest n with (n + 1) * (1 - level) >= 1.
         self.scores_needed = (self.out_of - 1) // self.misses
 
+    @property
+    def exact_error_rate(self) -> Fraction:
+        return Fraction(self.misses, self.out_of)
+
     def per_tail(self, tails: int) -> "Level":
         """The level of each of several bounds that share this one's misses equally."""
-        return self if tails == 1 else Level(1 - Fraction(self.misses, self.out_of * tails))
+        return self if tails == 1 else Level(1 - self.exact_error_rate / tails)
 
     def for_pool(self, size: int) -> Target:
         """The error rate to ask of a pool of that size."""

@@ -98,9 +98,14 @@ class Batcher:
         names = {GROUP: Names.of([region.group for region in rows.regions])} if self._grouped else {}
         for path in self._slices:
             if path in BY_TIME:
-                seconds, cycle = BY_TIME[path]
-                places = np.array(rows.times) // seconds % len(cycle)
-                names[path] = Names.of([cycle[place] for place in places.astype(int).tolist()])
+                names[path] = Names.of(slices_by_time(path, rows.times))
             else:
                 names[path] = Names.of([each.get(path, ABSENT) if each else ABSENT for each in rows.slices])
         return names
+
+
+def slices_by_time(path: str, times: Sequence[float]) -> list[str]:
+    """The hour or the weekday of each time, for a path in `BY_TIME`."""
+    seconds, cycle = BY_TIME[path]
+    places = np.array(times) // seconds % len(cycle)
+    return [cycle[place] for place in places.astype(int).tolist()]

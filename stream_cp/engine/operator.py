@@ -100,6 +100,10 @@ class Operator:
     def learns(self) -> bool:
         return isinstance(self.model, Learner)
 
+    def with_variants(self) -> "list[Operator]":
+        """This operator, and then that of each variant."""
+        return [self, *self.variants.values()]
+
     def why_no_thresholds(self) -> str | None:
         """Why a threshold is not enough for a service to make this job's regions, if it is not."""
         if self.learns:

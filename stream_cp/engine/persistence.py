@@ -29,20 +29,22 @@ def snapshot(
     deltas will be stored between the pieces. The tables of `leaving_out` are stored in some other way.
     """
     made_under = _made_under(operator)
-    sections = (_whole(each, made_under, bookmark, leaving_out) for each in _with_variants(operator))
+    sections = (_whole(each, made_under, bookmark, leaving_out) for each in _in_stored_order(operator))
     return saves.write(*sections, interleaved=interleaved)
 
 
 def start_journals(operator: Operator) -> None:
     """Starts recording changes. The next delta holds those that are made after this call."""
-    for each in _with_variants(operator):
+    for each in operator.with_variants():
         each.start_journals()
 
 
 def delta(operator: Operator, bookmark: Any) -> bytes:
     """What changed since the last delta."""
     made_under = _made_under(operator)
-    return b"".join(saves.write(*(_changes(each, made_under, bookmark) for each in _with_variants(operator))))
+    return b"".join(
+        saves.write(*(_changes(each, made_under, bookmark) for each in _in_stored_order(operator)))
+    )
 
 
 def check_can_be_stored(operator: Operator) -> None:
@@ -91,7 +93,8 @@ class Loader:
         self.bookmark = checkpoint.bookmark
 
 
-def _with_variants(operator: Operator) -> list[Operator]:
+def _in_stored_order(operator: Operator) -> list[Operator]:
+    """The variants come first, since the job's own checkpoint ends a save."""
     return [*operator.variants.values(), operator]
 
 

@@ -27,7 +27,7 @@ class CellReader:
         first: Sequence[Mapping[str, str]] = (),
     ) -> None:
         config, self._marks = reading.config, marks
-        self._ids = {*config.events.ids, *config.labels.ids}
+        self._ids = config.id_paths
         labels, classes = {config.events.label, config.labels.label}, header.classes(columns, config)
         for row in first if KINDS[config.task].predicts_classes else ():
             if isinstance(prediction := from_column(row.get(str(config.events.prediction))), dict):

@@ -18,7 +18,7 @@ Columns = Mapping[str, Sequence[Any]]
 # Goes before the path in the name of a column from `output.keep`.
 _KEPT = "kept_"
 # The fields of a region that can be maps of numbers, and what goes before each key in its column's name.
-_MAPS = {"p_values": "p_value_", "adjusted": "adjusted_", "quantiles": "quantile_"}
+MAP_PREFIXES = {"p_values": "p_value_", "adjusted": "adjusted_", "quantiles": "quantile_"}
 
 
 class EventTable:
@@ -75,7 +75,7 @@ class RegionTable(EventTable):
 
     def all_columns(self) -> dict[str, Any]:
         columns = {"id": [], **self.columns}
-        for field, prefix in _MAPS.items():
+        for field, prefix in MAP_PREFIXES.items():
             if isinstance(maps := columns.get(field), list) and type(maps[0]) is dict:
                 names = dict.fromkeys(name for each in columns.pop(field) for name in each)
                 columns |= {prefix + name: [each.get(name) for each in maps] for name in names}

@@ -58,7 +58,7 @@ class _Sheet:
     def messages(self, on_progress: Callable[[float], None]) -> Iterator[Message]:
         start, columns = self._header()
         reader = CellReader(columns, DecimalMarks([], "."), self._reading)
-        ids = {*self._reading.config.events.ids, *self._reading.config.labels.ids}
+        ids = self._reading.config.id_paths
 
         def read(column: str, cell: Any, place: str) -> Any:
             if type(cell) is str:

@@ -76,7 +76,7 @@ def with_times_in_ids_alike(
     messages: Iterator[Message], config: Config, samples: Sequence[Sample]
 ) -> Iterator[Message]:
     """Where an id holds a time from a typed column, spells the times in a CSV file's ids the same way."""
-    paths = {*config.events.ids, *config.labels.ids}
+    paths = config.id_paths
     typed = [path for path in paths if any(TimeText in map(type, each.values(path)) for each in samples)]
 
     def respelt(message: Message) -> Message:

@@ -59,7 +59,7 @@ class TypedRows:
             if name and (takes_all or header.is_among(name, paths))
         }
         self.wanted = [*self._names] or [*columns]
-        self._ids = {*reading.config.events.ids, *reading.config.labels.ids}
+        self._ids = reading.config.id_paths
         times = [path for each in configs for path in (each.events.time, each.labels.time)]
         self._only_times = {path for path in times if paths.count(path or "") == times.count(path)}
 

@@ -25,7 +25,7 @@ def scores(path: Path, config: Config, say: Callable[[str], None], warn: Callabl
         run, logged = inputs.enter_context(closing(Replay(inputs.configs[0]))), 0
         for batch in batches(inputs.messages):
             for letter in run.feed(batch).dead_letters[: REJECTIONS_LOGGED - logged]:
-                warn(f"rejected {letter.source.place}: {letter.error}")
+                warn(letter.notice)
                 logged += 1
         run.finish()
         stats = run.operator.stats()

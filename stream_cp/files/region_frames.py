@@ -6,7 +6,7 @@ from typing import Any
 import narwhals as nw
 import numpy as np
 
-from stream_cp.files.event_table import RegionTable
+from stream_cp.files.event_table import MAP_PREFIXES, RegionTable
 
 
 def as_frame(table: RegionTable, library: Any) -> Any:
@@ -16,9 +16,7 @@ def as_frame(table: RegionTable, library: Any) -> Any:
     }
     if "time" in columns:
         columns["time"] = np.round(columns["time"] * 1e6).astype("M8[us]")
-    numbers = [
-        name for name in columns if name.startswith(("p_value_", "adjusted_", "quantile_", "interval_score"))
-    ]
+    numbers = [name for name in columns if name.startswith((*MAP_PREFIXES.values(), "interval_score"))]
     numbers += ["label"] * table.kind.has_intervals
     if nw.Implementation.from_native_namespace(library).is_pandas_like():
         columns |= {name: np.array(columns[name], float) for name in numbers}

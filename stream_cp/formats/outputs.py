@@ -42,6 +42,11 @@ class DeadLetter(Struct, frozen=True):
     def key(self) -> bytes | None:
         return self.source.key
 
+    @property
+    def notice(self) -> str:
+        """Its line in a log or on a terminal."""
+        return f"rejected {self.source.place}: {self.error}"
+
     def to_fit(self, size: int) -> bytes:
         """Its JSON, cut to at most `size` bytes if the reason and the place leave any room."""
         short = DeadLetter(self.reason, self.error[: size // 20], self.source)

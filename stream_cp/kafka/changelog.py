@@ -342,7 +342,7 @@ class Changelog:
         return reading.loader.operator is not self.operator
 
     def _waiting(self) -> int:
-        stores = [each.join.store for each in (self.operator, *self.operator.variants.values())]
+        stores = [each.join.store for each in self.operator.with_variants()]
         return sum(len(store[name]) for store in stores for name in _LARGE_ENTRIES)
 
     def _records(self, kind: str, data: Iterable[bytes]) -> Iterator[Outgoing]:

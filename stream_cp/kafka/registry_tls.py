@@ -4,7 +4,7 @@ import ssl
 
 from stream_cp.config.kafka import Kafka
 from stream_cp.errors import UsageError
-from stream_cp.kafka.clients.tls import verifying
+from stream_cp.kafka.clients.tls import https_context, loading, verifying
 
 _FILE_KEYS = ("schema_registry_ca_file", "schema_registry_cert_file", "schema_registry_key_file")
 
@@ -21,16 +21,13 @@ def check_files_are_used(settings: Kafka) -> None:
 
 def tls_context(settings: Kafka) -> ssl.SSLContext:
     """Trusts `schema_registry_ca_file` alone or, without one, the system's authorities and `ca_file`."""
-    key = "schema_registry_ca_file"
-    try:
-        context = verifying(settings.schema_registry_ca_file)
-        if settings.ca_file and not settings.schema_registry_ca_file:
-            key = "ca_file"
-            context.load_verify_locations(settings.ca_file)
-        if certificate := settings.schema_registry_cert_file:
-            key = "schema_registry_cert_file and its key, which must not be encrypted"
+    if settings.schema_registry_ca_file:
+        with loading("schema_registry_ca_file"):
+            context = verifying(settings.schema_registry_ca_file)
+    else:
+        context = https_context(settings)
+    if certificate := settings.schema_registry_cert_file:
+        with loading("schema_registry_cert_file and its key, which must not be encrypted"):
             # With no password at all, OpenSSL would ask for one on the terminal.
             context.load_cert_chain(certificate, settings.schema_registry_key_file, password="")
-    except OSError as error:
-        raise UsageError(f"cannot load kafka.{key}: {error.strerror}") from None
     return context

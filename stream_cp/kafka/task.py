@@ -225,7 +225,7 @@ class PartitionTask:
         """A line for the log about the first dead letter of each reason, and the first alarm of each kind."""
         warnings: dict[str, str] = {}
         for letter in results.dead_letters:
-            warnings.setdefault(letter.reason, f"rejected {letter.source.place}: {letter.error}")
+            warnings.setdefault(letter.reason, letter.notice)
         for alarm, _ in results.alarms:
             warnings.setdefault(alarm.kind, f"partition {self.number}, {alarm.kind} alarm: {alarm.message}")
         return warnings

@@ -86,8 +86,8 @@ _DELAY_BUCKETS = [0, 1, 10, 60, 600, 3_600, 21_600, 86_400, 604_800, 2_592_000]
 class Metrics:
     """A worker's metrics. `count` moves the counters after a commit, and the `show`s set the gauges."""
 
-    def __init__(self, config: Config, registry: CollectorRegistry | None = None) -> None:
-        self.registry = CollectorRegistry() if registry is None else registry
+    def __init__(self, config: Config) -> None:
+        self.registry = CollectorRegistry()
         self._counters: dict[Key, Counter] = {}
         for name, (meaning, labels) in COUNTERS.items():
             family = self.counter(name, meaning, *labels)

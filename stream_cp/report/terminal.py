@@ -16,6 +16,7 @@ from stream_cp.plurals import counted
 
 _COLOURS = {"broken": "bold red", "doubtful": "bold yellow", "unknown": "", "holds": ""}
 _BARS = "▁▂▃▄▅▆▇█"
+_SPARKLINE_WIDTH = 30
 
 
 def printable(text: str) -> str:
@@ -143,9 +144,9 @@ def _size(summary: Summary) -> tuple[str, str, str]:
     return kind.short_size_name, formatting.mean_size(summary.mean_size), kind.size_note
 
 
-def _sparkline(values: Sequence[float | None], top: float | None = None, width: int = 30) -> Text:
-    """`width` evenly spaced values as bars. A full bar stands for `top`, or else for the largest value."""
-    shown = [values[step * (len(values) - 1) // (width - 1)] for step in range(width)]
+def _sparkline(values: Sequence[float | None], top: float | None = None) -> Text:
+    """Evenly spaced values as bars. A full bar stands for `top`, or else for the largest value."""
+    shown = [values[step * (len(values) - 1) // (_SPARKLINE_WIDTH - 1)] for step in range(_SPARKLINE_WIDTH)]
     top = top or max((value or 0 for value in values), default=0) or 1
     steps = len(_BARS)
     bars = (" " if value is None else _BARS[min(int(value / top * steps), steps - 1)] for value in shown)

@@ -2,16 +2,14 @@ import math
 import re
 from pathlib import Path
 
-from prometheus_client import CollectorRegistry
-
 from stream_cp.kafka.worker import Worker
 from stream_cp.monitoring.metrics import Metrics
 from tests.kafka.memory.job import Job
 from tests.monitoring.streams import stream
 
 
-def observed(driver, registry=None):
-    metrics = Metrics(driver.config, registry)
+def observed(driver):
+    metrics = Metrics(driver.config)
     metrics.count(driver.tally, driver.observations)
     metrics.show({0: driver.operator.stats()})
     return metrics
@@ -22,10 +20,8 @@ def value(metrics, name, **labels):
 
 
 def test_two_operators_in_one_process_both_work():
-    registry = CollectorRegistry()
-    one, two = observed(stream([1, 2])), observed(stream([2, 1, 1]), registry)
+    one, two = observed(stream([1, 2])), observed(stream([2, 1, 1]))
     assert (value(one, "pool_size", partition="0"), value(two, "pool_size", partition="0")) == (2, 3)
-    assert two.registry is registry
 
 
 def test_warming_up_stays_out_of_the_error_rate():

@@ -10,10 +10,10 @@ from stream_cp.errors import UsageError
 
 def load_certificates(settings: Kafka) -> ssl.SSLContext:
     """The context for the brokers. Raises a `UsageError` that names the setting whose file is at fault."""
-    with _loading("ca_file"):
+    with loading("ca_file"):
         context = verifying(settings.ca_file)
     if settings.cert_file:
-        with _loading("cert_file, key_file and key_password"):
+        with loading("cert_file, key_file and key_password"):
             context.load_cert_chain(settings.cert_file, settings.key_file, settings.key_password or "")
     return context
 
@@ -22,7 +22,7 @@ def https_context(settings: Kafka) -> ssl.SSLContext:
     """The context for a service beside Kafka. It trusts the system's authorities, and `ca_file` too."""
     context = verifying(None)
     if settings.ca_file:
-        with _loading("ca_file"):
+        with loading("ca_file"):
             context.load_verify_locations(settings.ca_file)
     return context
 
@@ -55,7 +55,8 @@ def tls_failure(error: object, url_key: str, ca_key: str, cert_key: str | None =
 
 
 @contextmanager
-def _loading(key: str) -> Iterator[None]:
+def loading(key: str) -> Iterator[None]:
+    """Turns a failure to load a file into a `UsageError` that names its key."""
     try:
         yield
     except OSError as error:
