@@ -48,7 +48,7 @@ chaos: $(TOOLS)  ## The whole fault campaign of docs/reliability.md
 debezium: $(PRODUCT)  ## Labels from PostgreSQL through Debezium to their outcomes; needs PostgreSQL's server
 	$(BIN)/python -m tests.debezium.live $(ARGS)
 
-fuzz: $(TOOLS)  ## Three minutes of coverage-guided fuzzing of the decoders
+fuzz: $(TOOLS)  ## Five minutes of coverage-guided fuzzing of every parser
 	$(BIN)/pip install --quiet atheris
 	$(BIN)/python -m tests.fuzz $(ARGS)
 

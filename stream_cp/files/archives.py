@@ -29,6 +29,8 @@ def is_workbook(archive: ZipFile) -> bool:
 
 def only_file(archive: ZipFile, name: str) -> ZipInfo:
     """The archive's one file. Folders, and the hidden files that macOS adds, do not count."""
+    if "" in archive.namelist():
+        raise RunError(f"{name} is damaged: a file in it has no name")
     files = [each for each in archive.infolist() if not each.is_dir() and not _is_hidden(each.filename)]
     if "content.xml" in archive.namelist():
         raise RunError(f"{name} is an OpenDocument file: save it as .xlsx or CSV")

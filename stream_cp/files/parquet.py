@@ -35,7 +35,7 @@ def messages(
         ranges = {column: numbers for column, numbers in _index_ranges(file) if column not in columns}
         rows = TypedRows([*columns, *ranges], name, reading, first_row=1)
         yield from rows.messages(pieces())
-    except (pyarrow.ArrowException, ValueError, OverflowError) as error:
+    except (pyarrow.ArrowException, ValueError, OverflowError, KeyError) as error:
         raise RunError(f"cannot read {name} as Parquet: {error}") from None
 
 

@@ -29,9 +29,16 @@ def cut_short(path, save):
     path.write_bytes(path.read_bytes()[:-100])
 
 
+def with_a_damaged_column_name(path):
+    deliveries().to_parquet(path)
+    path.write_bytes(path.read_bytes().replace(b"prediction", b"predi\0tion"))
+
+
 @pytest.mark.parametrize(
     ("make", "message"),
     [
+        (lambda path: zip_of(path, {zipfile.ZipInfo(""): ""}), "a file in it has no name"),
+        (with_a_damaged_column_name, "as Parquet"),
         (lambda path: zip_of(path, {"a.csv": "", "b.csv": ""}), "holds 2 files, not one"),
         (lambda path: zip_of(path, {}), "holds 0 files"),
         (lambda path: zip_of(path, {"a.csv": b"1" * 10**8}), "unpacks to 100,000,000 bytes, past its limit"),
