@@ -1,6 +1,8 @@
 """The keys of `[kafka]`, and the checks that they fit together."""
 
 import re
+from collections.abc import Collection
+from contextlib import suppress
 from typing import Any, Literal
 from urllib.parse import urlsplit
 
@@ -44,6 +46,15 @@ class Kafka(Section, frozen=True):
     def __repr__(self) -> str:
         """Without the passwords, and without the options, which may hold more."""
         return f"Kafka(bootstrap_servers={self.bootstrap_servers!r}, group_id={self.group_id!r}, ...)"
+
+    def numeric_options(self, names: Collection[str]) -> dict[str, int]:
+        """Those of these `options` that are set to a number. Clients also take 3000.0, "3000" and "0xBB8"."""
+        numbers = {}
+        for name in self.options.keys() & names:
+            text = str(self.options[name])
+            with suppress(ValueError, OverflowError):
+                numbers[name] = int(text, 16) if "x" in text.lower() else int(float(text))
+        return numbers
 
     def _check_login(self) -> None:
         protocol, mechanism = self.security_protocol, self.sasl_mechanism

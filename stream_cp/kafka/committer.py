@@ -38,7 +38,7 @@ class Committer:
         # The transactions that wrote records. One with offsets alone does not show that writing works.
         self.commits = 0
         self._committed_at = -inf
-        timeouts = [int(str(settings.options[name])) / 1000 for name in settings.options.keys() & _TIMEOUTS]
+        timeouts = [ms / 1000 for ms in settings.numeric_options(_TIMEOUTS).values()]
         self._request_seconds = min([REQUEST_SECONDS, *timeouts])
 
     @property

@@ -57,6 +57,13 @@ def test_a_config_that_cannot_work(tmp_path, settings, message):
     assert message in stream_cp("run", tmp_path / "config", *overrides, status=2).stderr
 
 
+@pytest.mark.parametrize("timeout", ["2000", "2000.0", "0x7D0"])
+def test_a_timeout_in_any_spelling_that_a_client_takes(job, timeout):
+    job.send([("events", {"id": 1, "prediction": 1})])
+    job.settle(job.start("kafka.client=confluent", f"kafka.options.socket.timeout.ms={timeout}"))
+    assert len(job.read("regions")) == 1
+
+
 def test_a_missing_topic(deploy):
     assert "no such topic: absent. Create it" in deploy().start("labels.topic=absent").failure()
 

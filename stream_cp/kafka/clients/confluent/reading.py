@@ -40,8 +40,8 @@ class Reader(interface.Reader):
     """
 
     def __init__(self, settings: Kafka) -> None:
-        sizes = [int(str(settings.options.get(name, 0)), 0) for name in _SIZES_WITHIN_A_FETCH]
-        self._consumer = _consumer(settings, _FETCHING | {"fetch.max.bytes": max(MAX_FETCH_BYTES, *sizes)})
+        sizes = settings.numeric_options(_SIZES_WITHIN_A_FETCH).values()
+        self._consumer = _consumer(settings, _FETCHING | {"fetch.max.bytes": max([MAX_FETCH_BYTES, *sizes])})
         self._positions: dict[Partition, int] = {}
         self._fetching: set[Partition] = set()
 

@@ -30,7 +30,7 @@ class TokenSource:
         self.latest: Token | None = None
         self._good_until = 0.0
         self._failure: ServiceDown | RunError | None = None
-        self._asked, self._closed = Event(), Event()
+        self._asked = Event()
         Thread(target=self._keep_renewing, name="oauth", daemon=True).start()
 
     def current(self) -> Token:
@@ -47,20 +47,16 @@ class TokenSource:
         self._asked.wait(FIRST_TOKEN_SECONDS)
         return self.current()
 
-    def close(self) -> None:
-        """Stops renewing."""
-        self._closed.set()
-
     def _keep_renewing(self) -> None:
         retry = RETRY_SECONDS
-        while not self._closed.is_set():
+        while True:
             try:
                 pause, retry = max(self._renew() / 2, RETRY_SECONDS), RETRY_SECONDS
             except (ServiceDown, RunError) as failure:
                 self._note(failure)
                 pause, retry = retry, min(2 * retry, MAX_RETRY_SECONDS)
             self._asked.set()
-            self._closed.wait(pause)
+            time.sleep(pause)
 
     def _renew(self) -> float:
         """Replaces the token, and returns the seconds that the new one has to live."""
