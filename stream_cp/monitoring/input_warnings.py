@@ -33,7 +33,8 @@ def time_in_days(time: float, config: Config) -> str | None:
 def two_encodings(partitions: Collection[Stats]) -> str | None:
     """Warns of two groups or classes that look alike, and differ only in how Unicode writes an accent."""
     seen: dict[tuple[str, str], str] = {}
-    for stats in partitions:
+    # With variants, only their own histories have names.
+    for stats in (own for each in partitions for own in (each, *each.variants.values())):
         history = stats.history()
         named = [(path, name) for path, breakdown in history.by_name.items() for name in breakdown.names]
         for path, name in [*named, *((CLASS, name) for name in history.classes)]:

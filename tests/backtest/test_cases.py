@@ -10,7 +10,7 @@ from stream_cp import SetCalibrator, replay
 from stream_cp.kinds.literals import from_python
 from tests.command import stream_cp
 from tests.engine.driver import Driver
-from tests.kafka.conftest import job, new_job  # noqa: F401
+from tests.kafka.conftest import job, new_job, on_disk  # noqa: F401
 
 NOON = 1_706_702_400  # on 31 January 2024
 
@@ -120,8 +120,10 @@ def test_a_worker_warns_of_excels_dates_and_of_two_encodings(job, caplog):  # no
     assert "look alike" in caplog.text
 
 
-def test_one_name_in_two_encodings(run):
-    said = run("city,prediction\nZ\xfcrich,1\nZu\u0308rich,1\n", settings={"events.group": "city"}).said
+@pytest.mark.parametrize("variant", [None, "model"])
+def test_one_name_in_two_encodings(run, variant):
+    text = "city,model,prediction\nZ\xfcrich,a,1\nZu\u0308rich,a,1\n"
+    said = run(text, settings={"events.group": "city", "events.variant": variant}).said
     assert r"'Z\xfcrich' and 'Zu\u0308rich'" in said
 
 

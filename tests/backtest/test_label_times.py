@@ -15,7 +15,7 @@ from stream_cp.files.inputs import Data, Inputs
 from stream_cp.files.replay import Replay
 from tests.backtest.streams import REGRESSION, TIMED, deliveries
 from tests.command import stream_cp
-from tests.kafka.conftest import address, client, deploy, java, new_job  # noqa: F401
+from tests.kafka.conftest import address, client, deploy, java, new_job, on_disk  # noqa: F401
 from tests.kafka.deployment import wait_for
 
 pytestmark = pytest.mark.filterwarnings("error::UserWarning")

@@ -7,7 +7,7 @@ from math import inf
 import pytest
 
 from stream_cp.kafka import thresholds
-from tests.kafka.conftest import new_job  # noqa: F401
+from tests.kafka.conftest import new_job, on_disk  # noqa: F401
 
 SETTINGS = [
     "task=classification",
