@@ -17,7 +17,8 @@ from stream_cp import bounds
 from stream_cp.cli import app
 from stream_cp.config.loading import keys, load
 from stream_cp.formats.records import REASONS
-from stream_cp.kafka.health import Health
+from stream_cp.kafka.disk_cache import DiskCache
+from stream_cp.kafka.health import Health, RestoreProgress
 from stream_cp.monitoring.findings import FINDERS
 from stream_cp.monitoring.metrics import Metrics
 from stream_cp.monitoring.summary import Summary
@@ -371,6 +372,9 @@ OPTIONAL_METRICS = {
     *("revised_expected_misses", "revised_variant_outcomes", "revised_compared_outcomes"),
 }
 
+# Those of a restore, and those that a worker has only with `state.directory`.
+STATE_METRICS = {"restore_remaining", "disk_bytes", "disk_free_bytes", "disk_rebuilds"}
+
 FINDINGS = {
     *("misses", "recent_misses", "group_misses", "one_class", "unlabelled", "late_misses"),
     *("prediction_shift", "drift", "uninformative", "unknown_labels", "out_of_order", "lost_records"),
@@ -547,6 +551,15 @@ def test_the_metrics_of_variants_and_corrections():
         return {family.name.removeprefix("stream_cp_") for family in registry.collect()}
 
     assert names("events.variant=model", "labels.revise_within=1h") - names() == OPTIONAL_METRICS
+
+
+def test_the_metrics_of_state(tmp_path):
+    config = load(None, ["task=regression"])
+    metrics = Metrics(config)
+    RestoreProgress(metrics)
+    DiskCache(config, tmp_path, metrics).close()
+    names = {family.name.removeprefix("stream_cp_") for family in metrics.registry.collect()}
+    assert names - METRICS.keys() == STATE_METRICS
 
 
 def test_the_codes_of_findings():
