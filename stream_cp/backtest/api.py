@@ -72,7 +72,10 @@ class Backtest:
         return page(self._stats, self._timeline, self._title, self._delay)
 
     def _repr_html_(self) -> str:
-        """In a frame of its own, so that neither the notebook's styles nor the page's reach the other."""
+        """The report, for a notebook.
+
+        In a frame of its own, so that neither the notebook's styles nor the page's reach the other.
+        """
         style = "width: 100%; height: 900px; border: 0"
         return f'<iframe title="Report" sandbox style="{style}" srcdoc="{html.escape(self._page)}"></iframe>'
 
@@ -82,7 +85,10 @@ class Backtest:
 
 @contextmanager
 def _as_value_errors() -> Iterator[None]:
-    """The package's own error types are private. Their one sentence is all that the caller needs."""
+    """Raises a `UsageError` or a `RunError` as a ValueError.
+
+    The package's own error types are private. Their one sentence is all that the caller needs.
+    """
     try:
         yield
     except (UsageError, RunError) as error:

@@ -33,7 +33,10 @@ class Choice(NamedTuple):
 def combinations(
     base: Mapping[str, Any], tried: Mapping[str, Iterable[Any]] | None, say: Say
 ) -> list[Choice]:
-    """A combination that cannot work is left out with a notice. A value that works in none is an error."""
+    """The choices to try.
+
+    A combination that cannot work is left out with a notice. A value that works in none is an error.
+    """
     found, refused = [], []
     for settings in _grid(tried) if tried else _by_default(base):
         try:

@@ -75,7 +75,10 @@ def compare(data: Data, choices: Sequence[Choice], delay: int, say: Say) -> list
 
 
 def _with_best(rows: list[Compared]) -> list[Compared]:
-    """A lower level always gives smaller regions, so each level has its own best. Ties go to the first."""
+    """The rows, with the best marked.
+
+    A lower level always gives smaller regions, so each level has its own best. Ties go to the first.
+    """
     best: dict[str, Compared] = {}
     for row in rows:
         level = repr(row.choice.config.calibration.confidence_level)

@@ -77,13 +77,16 @@ def _measures(table: Measured, rows: Indices, slices: dict[str, Indices]) -> Mea
 
 
 def _slices(tables: Sequence[Measured], rows: Sequence[Indices]) -> Iterator[tuple[str, Indices]]:
-    """Every choice is held to the same slices: the groups and slices of all, the classes, and the tenths."""
+    """Each slice's name, and the indices of its events.
+
+    Every choice is held to the same slices: the groups and slices of all, the classes, and the tenths.
+    """
     first, by_subject = tables[0], {}
     for table, own in zip(tables, rows, strict=True):
         for name, column in table.columns.items():
             if name.startswith("by "):
                 by_subject[name.removeprefix("by ")] = [column[row] for row in own.tolist()]
-    if first.kind.has_classes:
+    if first.kind.label_is_a_class:
         by_subject["class"] = [first.labels[row] for row in rows[0].tolist()]
     for subject, values in by_subject.items():
         codes: dict[str, int] = {}

@@ -59,7 +59,7 @@ class Notices:
                     self._say_once(check, f"warning at {batch[-1].source.place}: {warning}")
 
     def finish(self, *, ended: bool) -> None:
-        """Call before the stream's last step, if it has `ended`."""
+        """Gives the last notices. Call before the stream's last step, if it has `ended`."""
         if (more := self._rejected - REJECTIONS_SHOWN) > 0:
             self._say(f"rejected {more:,} more: stream-cp replay --dead-letters FILE keeps them all")
         if warning := input_warnings.two_encodings([self._operator.stats()]):

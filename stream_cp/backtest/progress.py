@@ -22,7 +22,7 @@ stderr = Console(stderr=True, markup=False, highlight=False, emoji=False, soft_w
 
 @contextmanager
 def progress_bar() -> Iterator[Show]:
-    """The bar is gone once the work is over."""
+    """Gives a function that moves a progress bar. The bar is gone once the work is over."""
     shell = sys.modules["IPython"].get_ipython() if "IPython" in sys.modules else None
     with _in_a_notebook() if hasattr(shell, "kernel") else _on_a_terminal() as show:
         yield show
@@ -42,7 +42,7 @@ def _on_a_terminal() -> Iterator[Show]:
 
 @contextmanager
 def _in_a_notebook() -> Iterator[Show]:
-    """Plain HTML, since Rich's own bar would need ipywidgets."""
+    """The bar for a notebook. Plain HTML, since Rich's own bar would need ipywidgets."""
     handle: Any = None
     shown_at = time.monotonic()
 

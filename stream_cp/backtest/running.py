@@ -39,7 +39,10 @@ class Run:
                 self._timeline.advance(len(batch), self._replay.operator.stats)
 
     def end_input(self, *, final: bool) -> None:
-        """`final` ends the stream. Otherwise the labels that are not due yet go on waiting."""
+        """Applies the labels that are due at the end of an input.
+
+        `final` ends the stream. Otherwise the labels that are not due yet go on waiting.
+        """
         for results in self._replay.end_input(final=final):
             self._hand_on(results)
         self._notices.finish(ended=final)

@@ -24,7 +24,10 @@ _LABEL_TABLES: dict[TableName, str] = {"early": "early_label", "held": "held_lab
 
 
 def contents(partitions: Iterable[Stored], id: str | None) -> dict[str, Any]:
-    """Keeps only figures of each partition, so that one at a time is in memory."""
+    """Describes the stored state, and what it holds for `id` if one is given.
+
+    Keeps only figures of each partition, so that one at a time is in memory.
+    """
     found: dict[str, Any] = {
         "settings": {},
         "pools": [],
@@ -69,7 +72,10 @@ def _settings(operator: Operator) -> dict[str, str]:
 
 
 def _pools(operator: Operator, partition: int) -> Iterator[dict[str, Any]]:
-    """A pool has no threshold with `sharpen`, or if the config would split its scores into other tails."""
+    """A record for each pool.
+
+    A pool has no threshold with `sharpen`, or if the config would split its scores into other tails.
+    """
     stored = operator.stored_under or compatibility.made_under(operator)
     is_sharpened = compatibility.SHARPENED in stored or operator.config.calibration.sharpen
     for record in threshold_records(operator, partition):
@@ -84,7 +90,10 @@ def _pools(operator: Operator, partition: int) -> Iterator[dict[str, Any]]:
 
 
 def _ages(own: Operator, job: Operator) -> Iterator[float]:
-    """By the time of the partition's latest events. Where time counts events, each variant counts its own."""
+    """The age of each waiting prediction, by the time of the partition's latest events.
+
+    Where time counts events, each variant counts its own.
+    """
     clock = job.join.event_clock
     now = own.matcher.events if not job.timed else clock.now() if isfinite(clock.now()) else max(clock.recent)
     return (max(now - time_of(entry), 0) for _, entry in own.join.pending.entries() if entry)

@@ -185,7 +185,7 @@ def _check_default(
             yield Finding(finding.grade, "Default", f"With labels.default as their label: {finding.text}")
         return
     if (
-        not operator.kind.has_classes
+        not operator.kind.label_is_a_class
         or not FEWEST_LABELS <= len(labels) < len({each.id for each in events}) / 2
     ):
         return

@@ -82,7 +82,10 @@ def estimate_pending(
 
 
 def _extra(config: Config, join: Join, rate: float, labelled: float, variants: int, tasks: int) -> Footprint:
-    """`rate` is of the events that wait for a label, over all variants."""
+    """The size of the tables that `labels.mature_after`, corrections and variants add.
+
+    `rate` is of the events that wait for a label, over all variants.
+    """
     labels = config.labels
     most = labels.max_pending * tasks
     applied = rate * (labelled if labels.default is None else 1)

@@ -59,7 +59,10 @@ def from_changelog(config: Config) -> Iterator[Stored]:
 
 
 def from_file(path: Path, overrides: Sequence[str]) -> Stored:
-    """A file says how it was made, so it needs no config. No code that it names is run."""
+    """Loads a state file.
+
+    A file says how it was made, so it needs no config. No code that it names is run.
+    """
     checkpoint = state_file.checkpoint(path)
     given = _settings_of(checkpoint) | dict(map(loading.parse_override, overrides))
     if "model.schedule" in checkpoint.made_under and not {"model.factory", "model.secret"} <= given.keys():

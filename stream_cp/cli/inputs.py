@@ -52,7 +52,10 @@ def settings(
     time: str | None,
     confidence_level: float | None,
 ) -> dict[str, Any]:
-    """By dotted key. A flag wins over `--set`, and that over the file."""
+    """The settings from the config file and the command line, by dotted key.
+
+    A flag wins over `--set`, and that over the file.
+    """
     flags = {
         "task": task,
         "events.label": label,

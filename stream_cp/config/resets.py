@@ -13,7 +13,7 @@ _Names = Annotated[tuple[str | bool | int | float, ...], Meta(min_length=1)] | N
 
 
 class Reset(Section, frozen=True):
-    """A pool is emptied if it is among each of the lists that are given."""
+    """One entry of `[[resets]]`. A pool is emptied if it is among each of the lists that are given."""
 
     name: Annotated[str, Meta(min_length=1, max_length=200)]
     groups: _Names = None
@@ -47,7 +47,9 @@ class Reset(Section, frozen=True):
 
 
 def check_resets(resets: Sequence[Reset], kept_apart: Mapping[str, tuple[str, bool]]) -> None:
-    """`kept_apart` has, for each list of an entry, the key that gives those their own pools and if it is set.
+    """Refuses a repeated name, or a list of pools that this config does not keep apart.
+
+    `kept_apart` has, for each list of an entry, the key that gives those their own pools and if it is set.
 
     The entries before a reset of every pool may date from other settings.
     """

@@ -272,7 +272,7 @@ class Config(Section, frozen=True):
         """Refuses a key that only another task takes."""
         kind = KINDS[self.task]
         of_any = [key for other in KINDS.values() for key in other.config_keys()]
-        refused = {key: kind.lacks for key in of_any if key not in kind.config_keys()}
+        refused = {key: kind.why_refused for key in of_any if key not in kind.config_keys()}
         if not kind.takes_labels:
             of_labels = [f"labels.{name}" for name in Labels.__struct_fields__ if name != "max_settled"]
             refused |= dict.fromkeys([*of_labels, "events.label", "output.outcomes"], "it takes no labels")

@@ -36,7 +36,7 @@ else:
 def with_arguments_of(
     declared: Callable[P, object],
 ) -> Callable[[Callable[[Any], None]], Callable[Concatenate[Any, P], None]]:
-    """Decorates an `__init__`: it takes the arguments of `declared`, and finds them set as attributes."""
+    """Decorates an `__init__`: it takes the arguments of `declared`, set as attributes before it runs."""
     arguments = signature(declared)
 
     def decorate(start: Callable[[Any], None]) -> Callable[Concatenate[Any, P], None]:

@@ -79,7 +79,10 @@ class Corrections:
         return Saved({}, {"seen": {name_of(each.key): each.seen for each in offered}, "edits": edits})
 
     def restore(self, saved: Saved) -> None:
-        """A delta's edits are made after all of its scores were added, which comes to the same."""
+        """Loads a snapshot or a delta.
+
+        A delta's edits are made after all of its scores were added, which comes to the same.
+        """
         for name, seen in saved.notes.get("seen", {}).items():
             self._strata.open(key_of(name)).seen = seen
         for name, *edit in saved.notes.get("edits", ()):

@@ -56,7 +56,10 @@ class PoolSettings:
         return self.level_of(label).error_rate if self.label_levels else 1 - stated
 
     def for_a_tail(self, level: Level) -> Level:
-        """Tails share the risk as they share the misses, so that the promise holds for both at once."""
+        """The level that each tail is held to.
+
+        Tails share the risk as they share the misses, so that the promise holds for both at once.
+        """
         level = level.per_tail(self.tails)
         return PacLevel(level, self._risk / self.tails, self._freeze_after) if self._risk else level
 

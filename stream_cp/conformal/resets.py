@@ -1,4 +1,4 @@
-"""Empties pools and fills empty ones, and fits a region that was made before then to the new pools."""
+"""Empties a machine's pools for a reset, and fills empty ones for a warm start."""
 
 from collections.abc import Collection, Hashable, Mapping
 from typing import Any

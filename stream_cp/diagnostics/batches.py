@@ -51,13 +51,19 @@ class Labels(NamedTuple):
 
 
 class Batcher:
-    """`slices` is `monitor.slices`. `grouped` says whether events have groups."""
+    """Makes the rows of one stream's batches.
+
+    `slices` is `monitor.slices`. `grouped` says whether events have groups.
+    """
 
     def __init__(self, kind: Kind[Any], slices: Sequence[str], *, grouped: bool) -> None:
         self._kind, self._slices, self._grouped = kind, slices, grouped
 
     def batch(self, events: Events, labels: Labels, machine: ConfidenceMachine[Any] | None) -> Batch:
-        """`machine` is the one that is serving, after it has taken these labels."""
+        """The rows of these events and labels.
+
+        `machine` is the one that is serving, after it has taken these labels.
+        """
         kind = self._kind
         of_events = event_rows(kind, events.regions, events.times, events.awaits_label)
         of_labels = label_rows(
@@ -75,20 +81,23 @@ class Batcher:
         for index, alarm in labels.alarms:
             of_labels["drift_alarm" if alarm.kind == "drift" else "error_alarm"][index] = True
         event_slices, label_slices = self._names(events), self._names(labels)
-        if kind.has_classes:
+        if kind.label_is_a_class:
             label_slices[CLASS] = Names.of(labels.values)
         if self._grouped and machine:
             groups = [region.group for region in labels.regions]
             if past := set(filter(machine.is_past_group_limit, set(groups))):
                 of_labels["past_group_limit"] = [group in past for group in groups]
-        named = events.regions[-1].prediction if kind.has_classes and events.regions else ()
+        named = events.regions[-1].prediction if kind.label_is_a_class and events.regions else ()
         classes = [*map(str, islice(named, _EXAMPLE_CLASSES))]
         return Batch(of_events.tobytes(), of_labels.tobytes(), event_slices, label_slices, classes)
 
     def revised(
         self, old: Labels, new: Labels, events_before: list[int], machine: ConfidenceMachine[Any] | None
     ) -> Revised:
-        """`events_before` has, for each pair, the number of events at its first judgement."""
+        """The rows that take back the `old` labels, and add the `new`.
+
+        `events_before` has, for each pair, the number of events at its first judgement.
+        """
         both = Labels._make([*chain(*pair)] for pair in zip(old, new, strict=True))  # only `old` has repeats
         batch = self.batch(Events(), both, machine)
         return Revised(batch.labels, batch.label_slices, events_before * 2)

@@ -18,7 +18,10 @@ MAX_BINS = 64
 
 
 class Breakdown:
-    """`counts` is indexed by cohort, slice and field of `Counts`."""
+    """The counts for one way of slicing events.
+
+    `counts` is indexed by cohort, slice and field of `Counts`.
+    """
 
     def __init__(self, cohorts: int) -> None:
         self.counts: Floats = np.zeros((cohorts, 0, FIELDS))

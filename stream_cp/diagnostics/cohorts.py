@@ -28,7 +28,10 @@ def is_kept(numbers: NDArray[np.int64], latest: int) -> NDArray[np.bool_]:
 
 
 class Cohorts:
-    """Cohort i begins with block number `blocks[i]`, and holds the times above `starts[i]`."""
+    """The spans of time that a stream's events are counted in.
+
+    Cohort i begins with block number `blocks[i]`, and holds the times above `starts[i]`.
+    """
 
     def __init__(self) -> None:
         self.blocks: NDArray[np.int64] = np.zeros(1, np.int64)

@@ -102,7 +102,10 @@ def event_rows(kind: Kind[Any], regions: Sequence[Any], times: Sequence[float], 
 def label_rows(
     kind: Kind[Any], regions: Sequence[Any], labels: Sequence[Any], statuses: Sequence[str], **columns: Any
 ) -> Rows:
-    """`columns` are the fields of LABEL that neither the region nor the outcome's status tells."""
+    """A row of LABEL for each label.
+
+    `columns` are the fields of LABEL that neither the region nor the outcome's status tells.
+    """
     rows = np.zeros(len(regions), LABEL)
     if statuses.count("calibrated") == len(statuses):
         rows["warm"] = True

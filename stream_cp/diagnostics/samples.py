@@ -17,7 +17,10 @@ _SPREAD = 16
 
 
 class Samples:
-    """`values` is indexed by sample, field and rank. `ends` has the time at which each sample ended."""
+    """The samples that are kept of one stream's predictions.
+
+    `values` is indexed by sample, field and rank. `ends` has the time at which each sample ended.
+    """
 
     def __init__(self) -> None:
         self.numbers: NDArray[np.int64] = np.empty(0, np.int64)

@@ -33,7 +33,10 @@ Rewrite = Callable[[Any, Slices], tuple[Any, Slices]]
 
 
 def to_new_pools(operator: Operator, changed: Collection[str], old_group_paths: Sequence[str]) -> Steps[None]:
-    """After a reset of every pool. `changed` names the settings that changed with it."""
+    """Fits the waiting predictions to the new pools, after a reset of every pool.
+
+    `changed` names the settings that changed with it.
+    """
     machine, paths = operator.predictor.template, operator.config.events.groups
     # Waiting predictions stay out of the new pools if they are a biased sample, or came from another model.
     excludes = any(name in compatibility.AGAINST_BIAS or name == "model.factory" for name in changed)
@@ -59,7 +62,7 @@ def to_new_pools(operator: Operator, changed: Collection[str], old_group_paths: 
 def to_emptied_pools(
     operator: Operator, groups: Named, labels: Named, emptied: Collection[Key]
 ) -> Steps[None]:
-    """After a reset of some pools, which were those of `emptied`."""
+    """Fits the waiting predictions to the pools in `emptied`, after a reset of only those."""
     machine = operator.predictor.template
 
     def rewrite(region: Any, slices: Slices) -> tuple[Any, Slices]:
@@ -81,7 +84,10 @@ def to_emptied_pools(
 
 
 def to_another_operator(operator: Operator, ids: Callable[[str], bool]) -> Steps[None]:
-    """Before these ids move to another partition. A model that learns is not the same one there."""
+    """Fits the waiting predictions of these ids to another partition's pools, before they move there.
+
+    A model that learns is not the same one there.
+    """
     machine, learns = operator.predictor.template, operator.learns
 
     def rewrite(region: Any, slices: Slices) -> tuple[Any, Slices]:

@@ -41,7 +41,7 @@ _WITH_SLICES = b"\xc1"
 
 
 class Join:
-    """The tables and the clocks.
+    """The predictions and labels that wait for each other, and the clocks by which they expire.
 
     `pending` and `settled` are read and written once a batch. `load` reads the batch's ids from them into a
     working set, `add` and `settle` change only that, and `flush` writes it back. The other tables are seldom
@@ -157,6 +157,7 @@ class Join:
             yield
 
     def awaits_label(self, id: str) -> bool:
+        """Whether the id is pending, and no label is held for it."""
         return self.is_pending(id) and id not in self.held
 
     def is_pending(self, id: str) -> bool:
@@ -239,7 +240,10 @@ class Join:
             return
 
     def _oldest(self, table: Table) -> tuple[str, bytes] | None:
-        """Flushes first only if that could change the entry, or whether the table is over `max_pending`."""
+        """The table's oldest entry.
+
+        Flushes first only if that could change the entry, or whether the table is over `max_pending`.
+        """
         oldest = table.oldest()
         if oldest and oldest[0] not in self._results and len(table) + len(self._added) <= self._max_pending:
             return oldest

@@ -165,7 +165,10 @@ class Correctable(Calibrated):
         return _merged(super().save_changes(), self.corrections.save_changes())
 
     def _learn(self, region: Any, label: Any) -> tuple[Any, ...]:
-        """Runs the monitors at once, since a correction must know whether they left the label out."""
+        """Learns a label.
+
+        Runs the monitors at once, since a correction must know whether they left the label out.
+        """
         places = self.corrections.places(region, label)
         covered, status, score, _ = judgement = self.machine.update(region, label)
         alarms = self.monitors.update(region, label, judgement)
@@ -173,7 +176,10 @@ class Correctable(Calibrated):
 
 
 def already_monitored(judged: Sequence[Judged]) -> Monitored:
-    """For a `learn` that runs the monitors, and gives the alarms third, and fourth if it was a repeat."""
+    """The alarms and the repeats that `learn` has found.
+
+    For a `learn` that runs the monitors, and gives the alarms third, and fourth if it was a repeat.
+    """
     sounded = [(index, alarm) for index, (_, _, learned) in enumerate(judged) for alarm in learned[2]]
     return sounded, [index for index, (_, _, learned) in enumerate(judged) if learned[3]]
 

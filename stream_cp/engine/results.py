@@ -68,7 +68,7 @@ class Results(Struct, frozen=True):
     first_outcomes: list[Outcome]
     judged: Sequence[Judged]
     defaults: int
-    # One for each first outcome, and one for each revised outcome. None if regions are not intervals.
+    # One for each first outcome, and one for each revised outcome. Empty if regions are not intervals.
     interval_scores: Sequence[float]
     revised_interval_scores: Sequence[float]
 
@@ -106,7 +106,10 @@ def name_variant(results: Results, variant: str) -> None:
 
 
 def add_kept_fields(results: Results, gathered: Gathered) -> None:
-    """An event that came before `output.keep` was set has none."""
+    """Copies the fields of `output.keep` to each region and outcome.
+
+    An event that came before `output.keep` was set has none.
+    """
     revised = [outcome for outcome in results.outcomes if outcome.revised]
     outputs: list[Answer | Outcome] = [*results.answers, *results.first_outcomes, *revised]
     of_events = [event.slices for _, event in gathered.events]

@@ -32,5 +32,8 @@ def threshold_records(operator: Operator, partition: int) -> Iterator[dict[str, 
 
 
 def _for_json(bound: float) -> float | None:
-    """Null admits every score. One that admits none is written as the lowest number."""
+    """A threshold as JSON can hold it.
+
+    Null admits every score. One that admits none is written as the lowest number.
+    """
     return None if bound == inf else max(bound, -sys.float_info.max)

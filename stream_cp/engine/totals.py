@@ -93,7 +93,7 @@ class Totals:
         else:
             self.expected_misses = _sum_in_order(self.expected_misses, targets)
         tally.add(("unpredicted_labels",), kind.count_unpredicted(regions, labels), change)
-        if kind.has_classes:
+        if kind.label_is_a_class:
             self._count_by_name("class_outcomes", labels, hits, change)
         if regions and regions[0].group is not None:  # either all events have a group, or none has
             self._count_by_name("group_outcomes", [region.group for region in regions], hits, change)

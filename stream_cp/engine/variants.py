@@ -43,7 +43,10 @@ def operator_for(
 
 
 class VariantsOperator(Operator):
-    """Its own join holds the labels that variants share, and its own predictor is never used."""
+    """The operator of a whole job with variants.
+
+    Its own join holds the labels that variants share, and its own predictor is never used.
+    """
 
     matcher: VariantsMatcher
 

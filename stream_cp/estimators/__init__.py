@@ -1,1 +1,1 @@
-"""River estimators: models that learn, their training trials, and the transductive machine."""
+"""The public River estimators, which wrap a model or are transductive, and the metrics on their regions."""

@@ -75,7 +75,10 @@ class ConformalAnomalyFilter(OneStream, base.AnomalyFilter, HasAnomalyOptions):
         machine.update(result)
 
     def _cp_judge(self, score: float) -> AnomalyResult:
-        """Changes nothing, so every question about one event gets the random draw that `learn_one` will."""
+        """The result for this score.
+
+        Changes nothing, so every question about one event gets the random draw that `learn_one` will.
+        """
         machine = self._cp_machine
         drawn = machine.taus.count
         result = machine.predict(machine.read(score))

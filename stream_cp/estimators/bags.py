@@ -136,7 +136,10 @@ def _shorten(nearest: Floats, to_new: Floats) -> None:
 
 
 def _ratio(same: Floats, other: Floats) -> Floats:
-    """Equal distances give 1, also where both are zero or both infinite. The caller quiets NumPy."""
+    """Each distance over the other.
+
+    Equal distances give 1, also where both are zero or both infinite. The caller quiets NumPy.
+    """
     ratios = same / other
     ratios[same == other] = 1.0
     return ratios

@@ -60,7 +60,10 @@ class Recording:
         return type(None), ()
 
     def add_region(self, event_id: Hashable, region: Any, *, asked_again: bool) -> None:
-        """`asked_again` says that it replaces a region for the same event, so one label answers both."""
+        """Records a region.
+
+        `asked_again` says that it replaces a region for the same event, so one label answers both.
+        """
         with self._lock:
             is_new = not asked_again or event_id not in self._times
             if is_new or event_id is None:
@@ -72,7 +75,10 @@ class Recording:
     def add_outcome(
         self, event_id: Hashable, region: Any, label: Any, covered: bool, status: str, *, repeat: bool
     ) -> None:
-        """`repeat` says that the monitors took the label for one of a run of identical records."""
+        """Records a label that met its region.
+
+        `repeat` says that the monitors took the label for one of a run of identical records.
+        """
         with self._lock:
             time = self._times.pop(event_id, None)
             if time is None:  # the region is older than this recording, so it is in no cohort

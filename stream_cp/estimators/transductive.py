@@ -86,7 +86,10 @@ class TransductiveClassifier(base.Classifier):
         confidence_level: float | Fraction | None = None,
         with_p_values: bool = True,
     ) -> None:
-        """The keywords are those that River's evaluation repeats from `predict_one`. None is needed."""
+        """Keeps the example.
+
+        The keywords are those that River's evaluation repeats from `predict_one`. None is needed.
+        """
         check_hashable_class(y)
         number = self._numbers.get(y, len(self._numbers))
         self._bag.add(x, number)

@@ -167,7 +167,10 @@ class ConformalWrapper(base.Wrapper[Any], base.Estimator, Generic[RegionT]):
         return pending.region
 
     def _live_model(self, x: Any, event_id: Hashable, group: Hashable, kwargs: dict[str, Any]) -> Any:
-        """For a point prediction. Its label is scored too, so an event with an id gets a region."""
+        """The model that is still learning, for a point prediction.
+
+        Its label is scored too, so an event with an id gets a region.
+        """
         if misplaced := kwargs.keys() & _PREDICTION_ONLY:  # many River models would drop it without a word
             raise TypeError(f"a point prediction takes no {min(misplaced)}: pass {self._region_keyword}=True")
         time = self._cp_take_time(kwargs)

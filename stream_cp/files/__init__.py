@@ -1,1 +1,1 @@
-"""Runs the operator on JSON Lines and CSV files, with no broker."""
+"""Runs the operator with no broker: reads files and frames, and writes its outputs and state to files."""

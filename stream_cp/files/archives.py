@@ -13,7 +13,10 @@ MAX_WORKBOOK_BYTES = 2 * 10**9
 
 
 def open_zip(stream: IO[bytes], name: str) -> ZipFile:
-    """The sizes are those that the archive states. `zipfile` reads no member past its stated size."""
+    """Opens an archive, unless it would unpack to too much.
+
+    The sizes are those that the archive states. `zipfile` reads no member past its stated size.
+    """
     archive = ZipFile(stream)
     unpacked, packed = sum(member.file_size for member in archive.infolist()), stream.seek(0, 2)
     limit = max(FREE_BYTES, MAX_RATIO * packed)

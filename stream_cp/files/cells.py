@@ -37,7 +37,7 @@ class CellReader:
         names = chain(*(each.naming_paths for each in reading.configs))
         self._missing |= dict.fromkeys(names, _EMPTY)
         # The label columns in which a word such as "NA" could be a class. That gets one warning.
-        self._in_doubt = labels if KINDS[config.task].has_classes and not classes else set()
+        self._in_doubt = labels if KINDS[config.task].label_is_a_class and not classes else set()
 
     def read(self, column: str, text: str, place: str) -> Cell | None:
         if column in self._ids:

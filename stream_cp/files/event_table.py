@@ -22,7 +22,10 @@ MAP_PREFIXES = {"p_values": "p_value_", "adjusted": "adjusted_", "quantiles": "q
 
 
 class EventTable:
-    """`columns_of` gives the columns for a batch's events. Those of numbers are kept as arrays."""
+    """A row for each event, with its label and outcome.
+
+    `columns_of` gives the columns for a batch's events. Those of numbers are kept as arrays.
+    """
 
     def __init__(self, operator: Operator, columns_of: Callable[[Operator, Results], Columns]) -> None:
         self._columns_of = partial(columns_of, operator)
@@ -103,7 +106,10 @@ def _region_columns(operator: Operator, results: Results) -> Columns:
 
 
 def _of_one_type(values: list[Any]) -> list[Any]:
-    """A frame's column has one type. So values of several, lists, maps and huge numbers become text."""
+    """The values, all of one type.
+
+    A frame's column has one type. So values of several, lists, maps and huge numbers become text.
+    """
     types = {*map(type, values)} - {type(None)}
     largest = max(abs(value) for value in values if type(value) is int) if int in types else 0
     if types == {int, float} and largest <= 2**53:

@@ -25,7 +25,10 @@ MAX_ROWS, MAX_COLUMNS = 2**20, 2**14
 def messages(
     stream: IO[bytes], name: str, reading: Reading, on_progress: Callable[[float], None]
 ) -> Iterator[Message]:
-    """A formula gives the value that was saved with it. `on_progress` is told the share of rows read."""
+    """A message for each row of the sheet that fits the config best.
+
+    A formula gives the value that was saved with it. `on_progress` is told the share of rows read.
+    """
     try:
         with warnings.catch_warnings(action="ignore"):  # of styles and charts that it leaves out
             book = openpyxl.load_workbook(stream, read_only=True, data_only=True, keep_links=False)

@@ -51,7 +51,10 @@ def _parsed(messages: Iterable[Message]) -> Iterator[tuple[dict[str, Any], Messa
 
 
 def with_label_paths(config: Config, events: Sample, labels: Sample) -> Config:
-    """A labels file may name its columns as the events do, where `[labels]` does not name them."""
+    """The config, with the paths of a labels file's columns.
+
+    A labels file may name its columns as the events do, where `[labels]` does not name them.
+    """
     own, default = config.labels, Labels()
     if own.id == default.id and labels.has(*config.events.ids):
         own = replace(own, id=config.events.id)

@@ -75,7 +75,10 @@ def paths_of(config: Config) -> list[str]:
 
 
 def _check_present(names: Sequence[str], place: str, config: Config, *, with_labels: bool) -> None:
-    """Only paths that are set must be there: by default a file may lack ids or labels, or hold features."""
+    """Refuses a table that lacks a column which the config names.
+
+    Only paths that are set must be there: by default a file may lack ids or labels, or hold features.
+    """
     keys = ("prediction", "features", *["label"] * with_labels, "id", "time", "group", "variant")
     given = {f"events.{key}": getattr(config.events, key) for key in keys}
     defaults = {f"events.{key}": getattr(Events(), key) for key in keys}

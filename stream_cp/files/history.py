@@ -18,7 +18,10 @@ REJECTIONS_LOGGED = 5
 
 
 def scores(path: Path, config: Config, say: Callable[[str], None], warn: Callable[[str], None]) -> Saved:
-    """`say` is told how many there are, and `warn` of the first records that are rejected."""
+    """The file's scores, as saved state.
+
+    `say` is told how many there are, and `warn` of the first records that are rejected.
+    """
     config = _for_history(config, path)
     # As if resuming a run with no model, so that none is chosen where the config has none.
     with Inputs(Data(path), [config], made_under=None if config.model.factory else {}) as inputs:

@@ -1,4 +1,4 @@
-"""Opens what a backtest reads, fits its configs to that, and gives one stream of messages."""
+"""Opens a backtest's files or frames as one stream of messages, and adapts its configs to their columns."""
 
 import os
 from collections.abc import Iterator, Mapping, Sequence
@@ -12,7 +12,7 @@ from stream_cp.config.schema import Config
 from stream_cp.errors import UsageError
 from stream_cp.files import fitting
 from stream_cp.files.guessing import LOOK_AHEAD, choose_model
-from stream_cp.files.reading import Input
+from stream_cp.files.reading import FileSource
 from stream_cp.files.sorting import in_time_order
 from stream_cp.files.sources import Reading, Source
 from stream_cp.formats.records import Message
@@ -31,7 +31,9 @@ class Data:
 
 
 class Inputs(ExitStack):
-    """Entering it reads the first records, so a bad header fails before any output is touched.
+    """A backtest's open files or frames, and their messages.
+
+    Entering it reads the first records, so a bad header fails before any output is touched.
 
     `made_under` is the settings of the state that is resumed, if any is.
     """
@@ -62,7 +64,10 @@ class Inputs(ExitStack):
 
     @property
     def share_read(self) -> float | None:
-        """None while a pipe is read. Each source counts alike, since their sizes may differ in unit."""
+        """The share of the input that has been read.
+
+        None while a pipe is read. Each source counts alike, since their sizes may differ in unit.
+        """
         shares = [each.done / each.size for each in self.sources if each.size]
         return sum(shares) / len(shares) if len(shares) == len(self.sources) else None
 
@@ -90,8 +95,9 @@ class Inputs(ExitStack):
         self.messages = fitting.with_times_in_ids_alike(messages, self.configs[0], [events, labels])
 
     def _read(self, given: Any, reading: Reading) -> tuple[Iterator[Message], fitting.Sample]:
+        """Opens a file or a frame. Gives all of its messages, and a sample of the first ones."""
         if _is_path(given):
-            source: Source = Input(Path(given).expanduser(), reading)
+            source: Source = FileSource(Path(given).expanduser(), reading)
         else:
             from stream_cp.files.frames import FrameSource  # narwhals is slow to import
 
@@ -111,5 +117,6 @@ def _is_path(given: Any) -> bool:
 
 
 def _raising(error: Exception) -> Iterator[Message]:
+    """An iterator that raises this error when it is read."""
     yield from ()
     raise error

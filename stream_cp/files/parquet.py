@@ -16,7 +16,10 @@ from stream_cp.formats.records import Message
 def messages(
     stream: IO[bytes], name: str, reading: Reading, on_progress: Callable[[float], None]
 ) -> Iterator[Message]:
-    """Rows are numbered from 1. `on_progress` is told the share of them that has been read."""
+    """A message for each row.
+
+    Rows are numbered from 1. `on_progress` is told the share of them that has been read.
+    """
 
     def pieces() -> Iterator[Frame]:
         done = 0
@@ -40,7 +43,10 @@ def messages(
 
 
 def _index_ranges(file: pyarrow.parquet.ParquetFile) -> Iterator[tuple[str, range]]:
-    """pandas stores an index of evenly spaced numbers as a range in the metadata, and not as a column."""
+    """The name and the numbers of each pandas index that has no column.
+
+    pandas stores an index of evenly spaced numbers as a range in the metadata, and not as a column.
+    """
     for index in (file.schema_arrow.pandas_metadata or {}).get("index_columns", ()):
         if isinstance(index, dict) and index.get("name"):
             numbers = range(index["start"], index["stop"], index["step"])

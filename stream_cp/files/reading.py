@@ -31,8 +31,11 @@ _OTHER_FORMATS = {
 _DAMAGE = (OSError, EOFError, zlib.error, lzma.LZMAError, UnicodeError, BadZipFile, NotImplementedError)
 
 
-class Input(Source):
-    """JSON Lines, CSV, Parquet or a workbook. It may be gzipped, or the one file of a zip archive."""
+class FileSource(Source):
+    """A file, or standard input.
+
+    JSON Lines, CSV, Parquet or a workbook. It may be gzipped, or the one file of a zip archive.
+    """
 
     def __init__(self, path: Path, reading: Reading) -> None:
         super().__init__()
@@ -73,7 +76,10 @@ class Input(Source):
             raise RunError(f"cannot read {self.name}: {error}") from None
 
     def _messages(self, stream: Any, file_name: str, name: str, *, zipped: bool = False) -> Iterator[Message]:
-        """The first bytes tell the format. Only gzip and the kind of text go by `file_name`."""
+        """The messages of a stream in any format.
+
+        The first bytes tell the format. Only gzip and the kind of text go by `file_name`.
+        """
         if file_name.endswith(".gz") and stream.peek(8)[:4] != _PARQUET[:4]:
             stream, file_name = gzip.GzipFile(fileobj=stream), file_name.removesuffix(".gz")
         start = stream.peek(8) if hasattr(stream, "peek") else b""

@@ -10,7 +10,10 @@ from stream_cp.files.event_table import MAP_PREFIXES, RegionTable
 
 
 def as_frame(table: RegionTable, library: Any) -> Any:
-    """`library` is the module to make it with. Where a label has not come, its columns are null."""
+    """The table as a frame.
+
+    `library` is the module to make it with. Where a label has not come, its columns are null.
+    """
     columns = {
         name: np.array(all) if isinstance(all, array) else all for name, all in table.all_columns().items()
     }
@@ -26,7 +29,7 @@ def as_frame(table: RegionTable, library: Any) -> Any:
         types = {
             "id": nw.String(),
             "set": nw.List(nw.String()),
-            "label": nw.String() if table.kind.has_classes else nw.List(nw.String()),
+            "label": nw.String() if table.kind.label_is_a_class else nw.List(nw.String()),
             "covered": nw.Boolean(),
         }
         types |= dict.fromkeys(numbers, nw.Float64())

@@ -29,7 +29,9 @@ class Waiting(Struct):
 
 
 class Schedule:
-    """A label waits for its event, then for `delay` more events, and then for its own time if it has one.
+    """The labels that a backtest holds back.
+
+    A label waits for its event, then for `delay` more events, and then for its own time if it has one.
 
     It is released just before the first event that is later than it, as a worker merges its two topics.
     """

@@ -12,7 +12,10 @@ from stream_cp.formats.records import Message, Record
 
 
 def in_time_order(messages: Iterator[Message], config: Config) -> Iterator[Message]:
-    """Events go before labels of the same time. A record with no time stays behind the one before it."""
+    """The messages, sorted by time.
+
+    Events go before labels of the same time. A record with no time stays behind the one before it.
+    """
     if config.events.time is None:
         raise UsageError("sorting needs the events' times: pass --time, or set events.time")
     return _sorted(messages, Operator(config, timed=True, from_file=True).codec)

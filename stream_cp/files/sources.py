@@ -28,7 +28,7 @@ class Reading:
 
 
 class Source(ExitStack, ABC):
-    """Enter it to open it, then iterate over its messages once."""
+    """A file or a frame. Enter it to open it, then iterate over its messages once."""
 
     name: str
     # Its size in bytes or in rows, or None for a pipe.

@@ -55,14 +55,20 @@ def plain_value(value: Any, depth: int = 0) -> Any:
 
 
 def as_time_text(moment: date) -> TimeText:
-    """A date alone at midnight, so that a column of dates gives the same ids whatever its type."""
+    """A date or a time as ISO 8601 text.
+
+    A date alone at midnight, so that a column of dates gives the same ids whatever its type.
+    """
     if isinstance(moment, datetime) and (moment.tzinfo or moment.time() != time()):
         return TimeText(moment.isoformat(" "))
     return TimeText(moment.isoformat()[:10])
 
 
 def whole_id(value: Any) -> Any:
-    """A column of whole numbers turns into floats when one is missing. Those that are still exact are ids."""
+    """A whole float as an int, and any other value as it is.
+
+    A column of whole numbers turns into floats when one is missing. Those that are still exact are ids.
+    """
     return int(value) if type(value) is float and value.is_integer() and abs(value) < 2**53 else value
 
 

@@ -208,6 +208,6 @@ def _kept(find: Finder, fields: dict[str, Any], message: Message) -> Any:
 
 
 def _unless_nan(path: str) -> Finder:
-    """NaN is how NumPy and pandas write a missing label."""
+    """Finds a label, and takes NaN for none, which is how NumPy and pandas write a missing label."""
     find = finder(path)
     return lambda fields, message: found if (found := find(fields, message)) == found else None

@@ -66,7 +66,10 @@ def as_kept(values: dict[str, Any]) -> str:
 
 
 def as_threshold(value: Any, machine: ConfidenceMachine[Any]) -> Any:
-    """In the shape that the machine's `at_threshold` takes. Within a map or a pair, null is infinite."""
+    """The threshold that a service applied, in the shape that the machine's `at_threshold` takes.
+
+    Within a map or a pair, null is infinite.
+    """
     value = from_column(value)
     if not isinstance(value, (dict, list)) and _as_bound(value) == inf:
         return {} if machine.by_label else [inf, inf] if machine.tails == 2 else inf
@@ -120,7 +123,10 @@ def as_features(value: Any) -> dict[Any, Any]:
 
 
 def _storable(features: dict[Any, Any]) -> dict[Any, Any]:
-    """Features are stored until the label comes, so msgpack must be able to hold them."""
+    """The features, in types that can be stored.
+
+    Features are stored until the label comes, so msgpack must be able to hold them.
+    """
     try:
         msgspec.msgpack.encode(features)
     except TypeError:  # a map or a list that holds one of our subclasses of int and str

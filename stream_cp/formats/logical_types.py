@@ -50,6 +50,6 @@ def plain(value: Any) -> Any:
 
 
 def _number(value: Decimal) -> int | float:
-    """Whole if it can be, so that it may be an id."""
+    """A decimal as a float or, if it is whole, as an int, so that it may be an id."""
     is_whole = value.is_finite() and value.adjusted() < _MAX_DIGITS and value == value.to_integral_value()
     return int(value) if is_whole else float(value)

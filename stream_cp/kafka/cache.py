@@ -29,13 +29,19 @@ class Cache(Protocol):
         """An empty one, for the task with this changelog."""
 
     def find(self, changelog: Changelog, first: int, end: int) -> Candidate | None:
-        """For a task with no state yet, whose changelog has the offsets from `first` up to `end`."""
+        """The cached state to restore from, if there is one.
+
+        For a task with no state yet, whose changelog has the offsets from `first` up to `end`.
+        """
 
     def update(self, served: Collection[Changelog], assigned: Collection[int]) -> None:
-        """Call it between transactions, and before the changelogs are trimmed."""
+        """Caches the states that are due.
+
+        Call it between transactions, and before the changelogs are trimmed.
+        """
 
     def save(self, served: Collection[Changelog]) -> None:
-        """Call it before the worker stops."""
+        """Caches the states that have changed. Call it before the worker stops."""
 
     def close(self) -> None: ...
 

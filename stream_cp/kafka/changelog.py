@@ -194,7 +194,10 @@ class Changelog:
             self.last_record = RecordId.of(record.offset, record.key, value)
 
     def mark_changed(self) -> None:
-        """Call it before a change that no delta will have. A snapshot of the new state must follow."""
+        """Notes that the log does not hold the state.
+
+        Call it before a change that no delta will have. A snapshot of the new state must follow.
+        """
         self._is_changed = True
 
     def start_writing(self) -> None:
@@ -202,7 +205,10 @@ class Changelog:
         persistence.start_journals(self.operator)
 
     def stop_writing(self) -> None:
-        """Another worker may write next. State that the log may not hold is dropped: there is no rollback."""
+        """Ends this worker's turn as the log's writer.
+
+        Another worker may write next. State that the log may not hold is dropped: there is no rollback.
+        """
         self._writing = None
         if not self.is_committed or (self._reading and self._reading.loader.operator.storage.failure):
             self.reset()
@@ -247,7 +253,9 @@ class Changelog:
         return self._uncommitted
 
     def begin_snapshot(self, bookmark: Any, *, of_new_state: bool = False) -> None:
-        """From now on, the operator may change only while `takes_a_delta`.
+        """Starts a snapshot of the state as it is now.
+
+        From now on, the operator may change only while `takes_a_delta`.
 
         `of_new_state` says that it has changed since the last delta, as it does in a warm start. No delta can
         follow such a state until it is stored, so its snapshot is never interleaved.
@@ -293,7 +301,10 @@ class Changelog:
         return self.committed_number if is_partial else self.state_number
 
     def on_commit(self, offsets: list[int]) -> None:
-        """`offsets` are those of the first and the last record of the task's part of the transaction."""
+        """Notes that the records just written are committed.
+
+        `offsets` are those of the first and the last record of the task's part of the transaction.
+        """
         self.position, self.committed_number = offsets[-1] + 1, self.number_after_commit
         records, self._uncommitted = self._uncommitted, []
         size = sum(len(record.value or b"") for record in records)
@@ -338,7 +349,10 @@ class Changelog:
             reading.loader.operator.storage.close()
 
     def _is_snapshot(self, reading: _Reading) -> bool:
-        """A snapshot is loaded into a new operator, since it may never be finished."""
+        """Whether a snapshot is being read, and not a delta.
+
+        A snapshot is loaded into a new operator, since it may never be finished.
+        """
         return reading.loader.operator is not self.operator
 
     def _waiting(self) -> int:

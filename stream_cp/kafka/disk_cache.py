@@ -97,7 +97,10 @@ class DiskCache:
 
     @property
     def client_id(self) -> str:
-        """The same after a restart. A group deals out partitions by the order of its members' client ids."""
+        """The worker's Kafka client id, which is the same after a restart.
+
+        A group deals out partitions by the order of its members' client ids.
+        """
         return f"stream-cp-{socket.gethostname()}-{crc32(os.fsencode(self._directory)):08x}"
 
     def new_storage(self, partition: Partition, tables: Iterable[StoredTable] = ()) -> DiskStorage:
@@ -226,7 +229,10 @@ class DiskCache:
         self._saved[number] = _Saved(changelog.last_record, due_at_bytes, began + pause)
 
     def _on_failure(self, partition: Partition, error: StoreError) -> None:
-        """A database shares its files with its checkpoint, so damage to one rules out the other."""
+        """Removes the checkpoint of a damaged database.
+
+        A database shares its files with its checkpoint, so damage to one rules out the other.
+        """
         if isinstance(error, StoreDamaged):
             self._damage[partition.partition] = f"is damaged: {error.detail}"
             self._remove_checkpoints(partition.partition)

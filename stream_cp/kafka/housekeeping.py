@@ -50,7 +50,10 @@ class Housekeeping:
         return {partition: max(lane.end - lane.offset, 0) for partition, lane in lanes.items()}
 
     def _find_ends(self) -> Round:
-        """An idle consumer hides an outage, so this is asked even with no partitions, to notice one."""
+        """Asks where each input partition ends.
+
+        An idle consumer hides an outage, so this is asked even with no partitions, to notice one.
+        """
         lanes, changelog = self._lanes(), Partition(self._topics.names.changelog, 0)
         ends = yield partial(self._admin.stable_ends, [*lanes] or [changelog])
         for partition, lane in lanes.items():

@@ -100,7 +100,10 @@ class Redistribution:
             task.changelog.close()
 
     def _plan(self) -> Iterator[TransactionPart | None]:
-        """All requests are made here. An outage that ended the iterator would look like a finished move."""
+        """The move's transactions, with None for each step of work between them.
+
+        All requests are made here. An outage that ended the iterator would look like a finished move.
+        """
         topics = self._tasks[0].topics
         sources = [at for at in topics.partitions(topics.names.sources) if at.partition < len(self._tasks)]
         in_group = {partition: self._member.committed(partition) for partition in sources}

@@ -16,7 +16,10 @@ log = logging.getLogger(__name__)
 
 
 def reset(operator: Operator, partition: int, thresholds: Thresholds) -> Steps[list[str]]:
-    """The thresholds of emptied pools are withdrawn at once, since no later owner would know of them."""
+    """Applies the resets that are due.
+
+    The thresholds of emptied pools are withdrawn at once, since no later owner would know of them.
+    """
     before = thresholds.keys(operator) if resets.due(operator) else []
     done = yield from resets.apply_in_steps(operator)
     if before:

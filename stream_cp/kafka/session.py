@@ -117,7 +117,10 @@ class Session:
         self._health.report(waiting if self._membership else "joining the group")
 
     def save_to_cache(self) -> None:
-        """Call it before the worker stops, so that its next restore has little to read."""
+        """Caches the state of each task.
+
+        Call it before the worker stops, so that its next restore has little to read.
+        """
         self._state.cache.save([task.changelog for task in self._served()])
 
     def _poll(self) -> None:
@@ -227,7 +230,10 @@ class Session:
         return offsets, self._admin.stable_ends(offsets)
 
     def _set_ends(self, ends: dict[Partition, int]) -> None:
-        """A task cannot merge its topics until it knows where they end. Housekeeping keeps that current."""
+        """Tells each lane where its partition ends.
+
+        A task cannot merge its topics until it knows where they end. Housekeeping keeps that current.
+        """
         lanes = self._lanes()
         for partition, end in ends.items():
             lanes[partition].end = end

@@ -88,7 +88,10 @@ class PartitionTask:
         return bookmarks.checked(self.changelog.bookmark, self.topics)
 
     def apply_resets(self) -> steps.Steps[list[str]]:
-        """Gives lines for the log. Raises `RunError` for a change of settings that no new reset allows."""
+        """Applies the resets that are due.
+
+        Gives lines for the log. Raises `RunError` for a change of settings that no new reset allows.
+        """
         try:
             resets.check(self.operator)
         except StateError as error:
@@ -144,7 +147,7 @@ class PartitionTask:
         )
 
     def refresh_thresholds(self) -> None:
-        """Call it only when all work is committed."""
+        """Gathers the pools' thresholds, if they are due. Call it only when all work is committed."""
         if self.changelog.is_committed:
             self.thresholds.refresh(self.operator, self.changelog.state_number)
 
@@ -234,7 +237,10 @@ class PartitionTask:
         return {at: bookmarks.with_state_number(offset, state_number) for at, offset in self.saved.items()}
 
     def _new_bookmark(self) -> Bookmark:
-        """After a move it keeps the sources' offsets, in case the group's expire before the first copy."""
+        """The bookmark to store with the state.
+
+        After a move it keeps the sources' offsets, in case the group's expire before the first copy.
+        """
         sources = {*self.topics.names.sources}
         offsets = {topic: offset for topic, offset in self._stored_offsets().items() if topic in sources}
         offsets |= {partition.topic: offset for partition, offset in self.saved.items()}

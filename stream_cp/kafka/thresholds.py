@@ -24,7 +24,9 @@ Key = tuple[Any, ...]
 
 
 class Thresholds:
-    """Lasts for one assignment of a task. It begins by publishing every pool, since the level may be new.
+    """One task's current thresholds, and the changes still to be published.
+
+    Lasts for one assignment of a task. It begins by publishing every pool, since the level may be new.
 
     `to` is the partition that they go to, or None if there is no topic.
     """
@@ -47,7 +49,10 @@ class Thresholds:
         self._unsent |= dict.fromkeys(keys)
 
     def refresh(self, operator: Operator, state_number: int) -> None:
-        """Call it only when the operator's state is committed."""
+        """Gathers the pools' thresholds, if they are due.
+
+        Call it only when the operator's state is committed.
+        """
         began = time.monotonic()
         if state_number == self._state_number or began < self._due_at or self._unsent:
             return

@@ -150,7 +150,10 @@ def _counts_once_known(admin: Admin, topics: Collection[str]) -> dict[str, int]:
 
 
 def _check_source_offsets(admin: Admin, topics: Topics, group: str) -> None:
-    """Only the group's offsets say how far the sources were copied, and Kafka expires an idle group's."""
+    """Refuses to copy the sources again if the group has lost its offsets.
+
+    Only the group's offsets say how far the sources were copied, and Kafka expires an idle group's.
+    """
     copied = any(admin.high_watermarks(topics.partitions(topics.names.repartitioned)).values())
     if copied and not any(at.topic in topics.names.sources for at in admin.group_offsets(group)):
         raise RunError(
@@ -160,7 +163,10 @@ def _check_source_offsets(admin: Admin, topics: Topics, group: str) -> None:
 
 
 def _max_record_bytes(admin: Admin, topic: str) -> int:
-    """Without the right to read the topic's config, Kafka's default is assumed."""
+    """The most bytes of key and value that the topic takes in one record.
+
+    Without the right to read the topic's config, Kafka's default is assumed.
+    """
     limit = admin.configs(topic).get("max.message.bytes")
     return min(int(limit) - _BATCH_OVERHEAD, MAX_MESSAGE_BYTES) if limit else MAX_MESSAGE_BYTES
 

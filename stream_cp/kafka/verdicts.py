@@ -53,7 +53,10 @@ class PartitionVerdict:
         self.computed_at = monotonic()
 
     def log_changes(self) -> None:
-        """A finding that comes back within REPEAT_SECONDS is logged when they are over, if it stands then."""
+        """Logs the findings that are new, and those that have cleared.
+
+        A finding that comes back within REPEAT_SECONDS is logged when they are over, if it stands then.
+        """
         _, partition = self._changelog.partition
         for code in sorted(self._logged - self.findings.keys()):
             self._logged.remove(code)

@@ -147,7 +147,10 @@ class Worker:
 
 
 def open_cache(config: Config, metrics: Metrics) -> tuple[Config, Cache]:
-    """The config comes back with a client id under which the group will give the same partitions again."""
+    """The worker's cache, with its config.
+
+    The config comes back with a client id under which the group will give the same partitions again.
+    """
     if (directory := storage.directory(config)) is None:
         return config, NoCache()
     from stream_cp.kafka.disk_cache import DiskCache

@@ -26,13 +26,16 @@ class AnomalyRecord(Struct, gc=False):
 
 
 class Anomalies(Kind[AnomalyResult]):
-    """A prediction is a detector's score, and higher is stranger. A flag counts as a miss, and has size 1."""
+    """The kind for anomaly flags.
+
+    A prediction is a detector's score, and higher is stranger. A flag counts as a miss, and has size 1.
+    """
 
     machine_type = AnomalyMachine
     region_type = AnomalyResult
     default_score = "prediction"
     takes_labels = False
-    lacks = "each score only gets a flag, so there are no classes, intervals or hosted model"
+    why_refused = "each score only gets a flag, so there are no classes, intervals or hosted model"
 
     size_name = short_size_name = "Share flagged"
     size_note = "of events after the warm-up"

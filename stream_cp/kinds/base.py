@@ -52,13 +52,13 @@ class Kind(ABC, Generic[RegionT]):
     # unless it lists it.
     optional_keys: ClassVar[tuple[str, ...]] = ()
     # Why it refuses the keys of other kinds.
-    lacks: ClassVar[str]
+    why_refused: ClassVar[str]
     # Whether events get labels. If not, each event's own prediction stands in for its label.
     takes_labels: ClassVar[bool] = True
     # Whether a prediction has probabilities of classes, and whether a label is one class. Outcomes are then
     # also counted by class.
     predicts_classes: ClassVar[bool] = False
-    has_classes: ClassVar[bool] = False
+    label_is_a_class: ClassVar[bool] = False
     # Whether a label is a number, and an outcome has an interval score.
     has_intervals: ClassVar[bool] = False
 

@@ -35,13 +35,16 @@ class IntervalRecord(Struct, gc=False):
 
 
 class Intervals(Kind[PredictionInterval]):
-    """A prediction is a number, or a map that adds what the score needs, such as a scale or two quantiles."""
+    """The kind for prediction intervals.
+
+    A prediction is a number, or a map that adds what the score needs, such as a scale or two quantiles.
+    """
 
     machine_type = IntervalMachine
     region_type = PredictionInterval
     default_score = "absolute"
     optional_keys = ("output.quantiles", "model.factory")
-    lacks = "it gives intervals of numbers, which have no classes"
+    why_refused = "it gives intervals of numbers, which have no classes"
     has_intervals = True
 
     size_name = "Interval width"

@@ -23,7 +23,9 @@ _CLOSING = {"[": "]", "{": "}", "(": "]"}
 
 
 def from_python(text: str) -> Any:
-    """Raises ValueError unless the text holds only numbers, strings, lists, tuples, arrays and maps.
+    """The value that the text spells.
+
+    Raises ValueError unless the text holds only numbers, strings, lists, tuples, arrays and maps.
 
     >>> from_python("{'cat': np.float32(0.2), 1: .8}"), from_python("[[2.e-01 8.e-01]]")
     ({'cat': 0.2, '1': 0.8}, [[0.2, 0.8]])

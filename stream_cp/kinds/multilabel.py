@@ -11,13 +11,18 @@ from stream_cp.kinds.values import as_class, from_column
 
 
 class MultiLabelSets(Sets):
-    """A prediction is a map of probabilities, or a list as in `events.classes`. A label lists classes."""
+    """The kind for sets that hold several labels.
+
+    A prediction is a map of probabilities, or a list as in `events.classes`. A label lists classes.
+    """
 
     machine_type = MultiLabelMachine
     region_type = MultiLabelSet
     optional_keys = ("events.classes",)
-    has_classes = False
-    lacks = "it applies one threshold to all of an event's classes, on probabilities that the event brings"
+    label_is_a_class = False
+    why_refused = (
+        "it applies one threshold to all of an event's classes, on probabilities that the event brings"
+    )
     uneven_remedy = ""
 
     def __init__(self, settings: Mapping[str, Any]) -> None:
@@ -31,10 +36,11 @@ class MultiLabelSets(Sets):
                 "prediction must map each class to its probability, or list them in the order of"
                 f" events.classes, not be {reprlib.repr(value)}"
             )
-        return {**super().read_prediction(value)}  # not `Closed`: another class is a miss, and no error
+        # A plain dict, even from a list: a label with any other class is then a miss, and is not rejected.
+        return {**super().read_prediction(value)}
 
     def read_label(self, value: Any) -> list[str]:
-        """Sorted, so that the same classes in another order are no correction."""
+        """The true classes, sorted so that the same ones in another order count as the same label."""
         if len(classes := as_classes(from_column(value), self._classes)) > MAX_CLASSES:
             raise ValueError(f"label must name at most {MAX_CLASSES:,} classes, not {len(classes):,}")
         return sorted({*map(as_class, classes)})

@@ -51,7 +51,9 @@ class _StoredSet(PredictionSet, frozen=True, gc=False):
 
 
 class Sets(Kind[PredictionSet]):
-    """A prediction is a map of probabilities, a list of them, or one number for the second of two classes.
+    """The kind for prediction sets.
+
+    A prediction is a map of probabilities, a list of them, or one number for the second of two classes.
 
     A map leaves room for classes that it does not mention. A list or a number does not, and is read as
     `Closed`.
@@ -61,8 +63,8 @@ class Sets(Kind[PredictionSet]):
     region_type: ClassVar[type[Any]] = _StoredSet
     default_score = "lac"
     optional_keys: ClassVar[tuple[str, ...]] = ("events.classes", "output.p_values", "model.factory")
-    lacks = "it gives sets of classes, which have no ends or quantiles"
-    predicts_classes = has_classes = True
+    why_refused = "it gives sets of classes, which have no ends or quantiles"
+    predicts_classes = label_is_a_class = True
 
     size_name = short_size_name = "Set size"
     size_note = "classes, on average"

@@ -12,6 +12,7 @@ _WORDS_READ = 200
 
 
 def model(task: str) -> Any:
+    """A new, untrained pipeline. It tells numbers from text by the types that `encode` gives them."""
     # River takes a second to import, which events with predictions need not pay.
     from river import compose, linear_model, optim, preprocessing
 
@@ -45,5 +46,5 @@ def encode(features: dict[Any, Any]) -> dict[str, float | int]:
 
 
 def _slot(text: str) -> int:
-    """However many names and words come, the model has a bounded number of weights."""
+    """The hash bucket of a name or a word. Hashing bounds the number of the model's weights."""
     return crc32(text.encode()) % _SLOTS

@@ -141,7 +141,10 @@ class Metrics:
         )
 
     def count(self, counts: Mapping[Key, float], seen: Observations) -> None:
-        """Call once the outputs are committed, with what the tally gained in making them."""
+        """Moves the counters and the histograms.
+
+        Call once the outputs are committed, with what the tally gained in making them.
+        """
         # First, so that a scrape in between never sees misses without those that were expected.
         self._expected_misses.inc(seen.expected_misses)
         for key, count in counts.items():

@@ -12,7 +12,7 @@ from stream_cp.engine.stats import Stats
 from stream_cp.monitoring.skew import clock_skew
 
 
-class Counts(Struct, frozen=True):
+class OutcomeCounts(Struct, frozen=True):
     """How many regions of one class or group covered their label, and how many missed it."""
 
     covered: int
@@ -74,12 +74,12 @@ class Summary(Struct, frozen=True):
     interval_score: float | None
     unbounded: int
     alarms: dict[str, int]
-    classes: dict[str, Counts]
-    groups: dict[str, Counts]
+    classes: dict[str, OutcomeCounts]
+    groups: dict[str, OutcomeCounts]
     joined_labels: int
     defaults: int
     revised: int
-    variants: dict[str, Counts]
+    variants: dict[str, OutcomeCounts]
     comparisons: list[Comparison]
 
     @property
@@ -124,13 +124,13 @@ class Summary(Struct, frozen=True):
             interval_score=stats.interval_score,
             unbounded=tally["unbounded",],
             alarms={kind: tally["alarms", kind] for kind in get_args(AlarmKind)},
-            classes={name: Counts(*pair) for name, pair in tally.by_name("class_outcomes").items()},
-            groups={name: Counts(*pair) for name, pair in tally.by_name("group_outcomes").items()},
+            classes={name: OutcomeCounts(*pair) for name, pair in tally.by_name("class_outcomes").items()},
+            groups={name: OutcomeCounts(*pair) for name, pair in tally.by_name("group_outcomes").items()},
             joined_labels=tally["labels", "joined"],
             defaults=tally["defaults",],
             revised=tally["labels", "revised"],
             variants={
-                name: Counts(own.tally.warm("covered"), own.tally.warm("missed"))
+                name: OutcomeCounts(own.tally.warm("covered"), own.tally.warm("missed"))
                 for name, own in stats.variants.items()
             },
             comparisons=[*_comparisons(stats)],

@@ -80,7 +80,10 @@ class Timeline:
         self.p_values.add(p_value)
 
     def advance(self, records: int, get_stats: Callable[[], Stats]) -> None:
-        """Call after each batch. `get_stats` is called only if a point is due."""
+        """Counts a batch's records, and adds a point if one is due.
+
+        Call after each batch. `get_stats` is called only if a point is due.
+        """
         self.due -= records
         if self.due > 0:
             return

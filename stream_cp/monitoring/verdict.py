@@ -25,7 +25,10 @@ _IN_DOUBT = "The guarantee is in doubt: do not rely on the {rate} until these fi
 
 
 class Verdict(NamedTuple):
-    """`findings` has the worst first. `notes` are lesser remarks, which change no grade."""
+    """A stream's grade, and the reasons for it.
+
+    `findings` has the worst first. `notes` are lesser remarks, which change no grade.
+    """
 
     grade: Grade
     headline: str
@@ -38,7 +41,10 @@ class Verdict(NamedTuple):
 
 
 def verdict(stats: Stats, *, live: bool = False) -> Verdict:
-    """A file is judged as a whole. A `live` stream has no end, so there a doubt clears once its cause has."""
+    """The verdict on these statistics.
+
+    A file is judged as a whole. A `live` stream has no end, so there a doubt clears once its cause has.
+    """
     evidence = Evidence(stats, live=live)
     if stats.variants:
         return _of_variants(evidence)

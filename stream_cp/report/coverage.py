@@ -68,7 +68,10 @@ class CoverageTable(NamedTuple):
 
 
 def tables(slices: Sequence[Slice]) -> list[CoverageTable]:
-    """As in the verdict, the promised slices are tested as one family, and the rest as another."""
+    """A table for each way of slicing.
+
+    As in the verdict, the promised slices are tested as one family, and the rest as another.
+    """
     comparisons = Counter(each.promised for each in slices)
     by_subject = defaultdict(list)
     for each in sorted(slices, key=lambda each: _ORDER.index(each.by)):

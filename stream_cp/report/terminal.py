@@ -10,7 +10,7 @@ from rich.text import Text
 from stream_cp.kinds import KINDS
 from stream_cp.monitoring import formatting
 from stream_cp.monitoring.significance import above_target
-from stream_cp.monitoring.summary import Counts, Summary
+from stream_cp.monitoring.summary import OutcomeCounts, Summary
 from stream_cp.monitoring.verdict import Verdict
 from stream_cp.plurals import counted
 
@@ -133,7 +133,7 @@ def _grid() -> Table:
 
 
 def _error_rate(summary: Summary) -> Text:
-    parts = summary.variants.values() or [Counts(summary.covered, summary.missed)]
+    parts = summary.variants.values() or [OutcomeCounts(summary.covered, summary.missed)]
     too_high = any(above_target(each.missed, each.judged, summary.target_error_rate) for each in parts)
     colour = "red" if too_high else "green"
     return Text(formatting.error_rate(summary.error_rate), style=colour if summary.judged else "")

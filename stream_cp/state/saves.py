@@ -161,7 +161,10 @@ def read_checkpoint(pieces: Iterable[bytes]) -> Checkpoint:
 
 
 def _scores(scores: dict[str, Any]) -> Iterator[bytes]:
-    """Lets go of each pool's copy once it is written, since the rest of a snapshot can take minutes."""
+    """The bodies of the frames that hold these scores.
+
+    Lets go of each pool's copy once it is written, since the rest of a snapshot can take minutes.
+    """
     for pool in [*scores]:
         raw = np.asarray(scores.pop(pool), _FLOAT).view(np.uint8)
         for start in range(0, len(raw), _FRAME_BYTES):

@@ -77,7 +77,7 @@ class Storage(Protocol):
         """The first error that a table has raised. After one, no table can be trusted."""
 
     def store(self, variant: str | None) -> Store:
-        """Call it once for each variant. None stands for the whole job."""
+        """The tables of one variant. Call it once for each variant. None stands for the whole job."""
 
     def close(self) -> None:
         """Frees what the tables hold. None of them is used afterwards."""

@@ -4,7 +4,7 @@ import pytest
 
 from stream_cp.config.loading import load
 from stream_cp.errors import RunError, UsageError
-from stream_cp.files.reading import Input
+from stream_cp.files.reading import FileSource
 from stream_cp.files.replay import Replay
 from stream_cp.files.sources import Reading
 from stream_cp.formats.outputs import DeadLetter, Outcome
@@ -18,7 +18,7 @@ def replay(tmp_path):
         path, config = tmp_path / name, load(None, [f"task={task}", *settings])
         path.write_bytes(content)
         run = Replay(config)
-        with Input(path, Reading([config], encoding=encoding)) as source:
+        with FileSource(path, Reading([config], encoding=encoding)) as source:
             outputs = run.feed([*source]).outputs
         labels = [(output.id, output.label) for output in outputs if isinstance(output, Outcome)]
         return labels, [output for output in outputs if isinstance(output, DeadLetter)]
@@ -183,7 +183,7 @@ def test_a_mark_that_could_be_for_thousands_follows_the_rest_of_the_file_or_is_r
 def test_one_probability_column_for_each_class(tmp_path, header, setting):
     (tmp_path / "data.csv").write_bytes(header + b";label\n0,25;0,75;dog\n")
     run = Replay(config := load(None, ["task=classification", setting]))
-    with Input(tmp_path / "data.csv", Reading([config])) as source:
+    with FileSource(tmp_path / "data.csv", Reading([config])) as source:
         region, _ = run.feed([*source]).outputs
     assert region.region.prediction == {"cat": 0.25, "dog": 0.75}
 

@@ -1,4 +1,7 @@
-"""The three array calls. Each tries NumPy first, and otherwise loops over the confidence machine."""
+"""`predict_many`, `update_many` and `calibrate`. Each tries NumPy, and otherwise takes a row at a time.
+
+`regions_type` is `PredictionSets` or `PredictionIntervals`. A helper gives None where NumPy will not do.
+"""
 
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -20,36 +23,42 @@ RegionsT = TypeVar("RegionsT", bound=Regions[Any])
 
 
 def predict_many(
-    kind: type[RegionsT], machine: Machine, predictions: Any, groups: Any, times: Any
+    regions_type: type[RegionsT], machine: Machine, predictions: Any, groups: Any, times: Any
 ) -> RegionsT:
-    predictions, groups = kind._batch_type.read_input(machine, predictions), read_groups(groups)
+    predictions, groups = regions_type._batch_type.read_input(machine, predictions), read_groups(groups)
     times = None if times is None else _read_times(times)
     with _undoing_draws(machine):
         # With smoothing or sharpening, each row has a threshold or a correction of its own.
         batch = (
-            None if machine.options.smoothed or machine.is_sharpened else _batch(kind, machine, predictions)
+            None
+            if machine.options.smoothed or machine.is_sharpened
+            else _batch(regions_type, machine, predictions)
         )
         if batch and (codes := _encode_groups(groups, batch.size)):
             _check_length("times", times, batch.size)
             regions = batch.predict(machine, codes)
-            if isinstance(regions, kind):
+            if isinstance(regions, regions_type):
                 regions._batch, regions._groups, regions._group_codes = batch, groups, codes.of_row
                 return regions
         made = _predict_each(machine, predictions, groups, times)
-    looped = kind._from_regions(machine, made)
+    looped = regions_type._from_regions(machine, made)
     looped._built = dict(enumerate(made))
     return looped
 
 
 def update_many(
-    kind: type[Regions[Any]], machine: Machine, repeats: RepeatedUpdates, regions: Iterable[Any], labels: Any
+    regions_type: type[Regions[Any]],
+    machine: Machine,
+    repeats: RepeatedUpdates,
+    regions: Iterable[Any],
+    labels: Any,
 ) -> Flags:
-    regions = regions if isinstance(regions, kind) else list(regions)
+    regions = regions if isinstance(regions, regions_type) else list(regions)
     labels = columns.read_column(labels, "labels")
     if len(regions) != len(labels):
         raise ValueError(f"regions and labels differ in length: {len(regions)} and {len(labels)}")
     # A controller learns from each outcome against the pool as it was then, so adaptation needs the loop.
-    if isinstance(regions, kind) and (batch := regions._batch) and not batch.templates[0]._marks:
+    if isinstance(regions, regions_type) and (batch := regions._batch) and not batch.templates[0]._marks:
         rows, read = regions._rows, batch.read_labels(machine, labels)
         groups = None if regions._groups is None else [regions._groups[row] for row in rows.tolist()]
         codes = _encode_groups(groups, len(rows))
@@ -58,7 +67,7 @@ def update_many(
             regions._note_update(repeats)
             _add(machine, codes, read, batch.scores(machine, rows, read))
             return batch.covered(rows, read)
-    checked = _check_each(kind, machine, regions, labels)
+    checked = _check_each(regions_type, machine, regions, labels)
     if isinstance(regions, Regions):
         regions._note_update(repeats)
     else:
@@ -66,10 +75,12 @@ def update_many(
     return np.array([machine.update(region, label)[0] for region, label in checked], np.bool_)
 
 
-def calibrate(kind: type[Regions[Any]], machine: Machine, predictions: Any, labels: Any, groups: Any) -> None:
-    predictions = kind._batch_type.read_input(machine, predictions)
+def calibrate(
+    regions_type: type[Regions[Any]], machine: Machine, predictions: Any, labels: Any, groups: Any
+) -> None:
+    predictions = regions_type._batch_type.read_input(machine, predictions)
     labels, groups = columns.read_column(labels, "labels"), read_groups(groups)
-    if (batch := _batch(kind, machine, predictions)) and batch.size == len(labels):
+    if (batch := _batch(regions_type, machine, predictions)) and batch.size == len(labels):
         read, codes = batch.read_labels(machine, labels), _encode_groups(groups, batch.size)
         if read is not None and codes:
             batch.draw(machine)
@@ -78,8 +89,8 @@ def calibrate(kind: type[Regions[Any]], machine: Machine, predictions: Any, labe
     machine.calibrate(columns.each_row(predictions), columns.as_list(labels), groups)
 
 
-def _batch(kind: type[Regions[Any]], machine: Any, predictions: Predictions) -> Batch[Any] | None:
-    batch = None if callable(machine.options.score) else kind._batch_type.of(machine, predictions)
+def _batch(regions_type: type[Regions[Any]], machine: Any, predictions: Predictions) -> Batch[Any] | None:
+    batch = None if callable(machine.options.score) else regions_type._batch_type.of(machine, predictions)
     return batch if batch and batch.size else None
 
 
@@ -108,7 +119,10 @@ def _encode_groups(groups: list[Any] | None, size: int) -> Codes | None:
 
 
 def _adds_like_update(machine: Machine, groups: Codes, labels: Any) -> bool:
-    """False if a class may get no pool: `update` drops its score, and `_add` copies it to the shared pool."""
+    """Whether `_add` would do just what `update` does on each row.
+
+    False if a class may get no pool: `update` drops its score, and `_add` copies it to the shared pool.
+    """
     if not (machine.by_label and machine.options.fallback):
         return True
     return machine.has_room(groups.distinct, len(labels.codes.distinct))
@@ -147,14 +161,14 @@ def _predict_each(
 
 
 def _check_each(
-    kind: type[Regions[Any]], machine: Any, regions: Iterable[Any], labels: Column
+    regions_type: type[Regions[Any]], machine: Any, regions: Iterable[Any], labels: Column
 ) -> list[tuple[Any, Any]]:
     checked: list[tuple[Any, Any]] = []
     with _naming_the_row(checked):
         for region, raw in zip(regions, columns.as_list(labels), strict=True):
-            if not isinstance(region, kind._region_type):
+            if not isinstance(region, regions_type._region_type):
                 raise TypeError(
-                    f"regions must hold a {kind._region_type.__name__} for each row, not {region!r}"
+                    f"regions must hold a {regions_type._region_type.__name__} for each row, not {region!r}"
                 )
             label = machine.read_label(region, raw)
             machine.score(region, label)  # a user's function may fail, and must do so before anything changes

@@ -23,14 +23,14 @@ def _margin(probabilities: Floats, draws: Floats) -> Floats:
     return np.where(probabilities == first, second, first) - probabilities
 
 
-def _aps(kind: type[Aps], probabilities: Floats, draws: Floats) -> Floats:
+def _aps(score_type: type[Aps], probabilities: Floats, draws: Floats) -> Floats:
     order = np.argsort(-probabilities, axis=1, kind="stable")
     own = np.take_along_axis(probabilities, order, axis=1)
     ahead = np.zeros_like(own)
     np.cumsum(own[:, :-1], axis=1, out=ahead[:, 1:])
-    ranked = np.minimum(ahead + draws[:, None] * own, 1.0) + kind._penalty * np.arange(own.shape[1])
+    ranked = np.minimum(ahead + draws[:, None] * own, 1.0) + score_type._penalty * np.arange(own.shape[1])
     scores = np.empty_like(own)
-    np.put_along_axis(scores, order, np.where(own == 0, kind._impossible, ranked), axis=1)
+    np.put_along_axis(scores, order, np.where(own == 0, score_type._impossible, ranked), axis=1)
     return scores
 
 

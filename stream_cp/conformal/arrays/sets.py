@@ -70,8 +70,8 @@ class SetBatch(Batch[PredictionSet]):
 
     def predict(self, machine: SetMachine, groups: Codes) -> "PredictionSets | None":
         drawn, first = machine.score_draws.count, self._prediction(0)
-        kind = Closed if self.closed else dict
-        self.templates = [machine.predict(kind(first), group) for group in groups.distinct]
+        dict_type = Closed if self.closed else dict
+        self.templates = [machine.predict(dict_type(first), group) for group in groups.distinct]
         machine.score_draws.count = drawn
         if any(len(template.prediction) > len(first) for template in self.templates):
             return None  # by label, a group has pools for classes that have no column

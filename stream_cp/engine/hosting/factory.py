@@ -17,11 +17,12 @@ DEFAULT = "default"
 
 
 def hosted_model(config: Config, kind: Kind[Any]) -> Frozen | Learner | None:
+    """The config's model, ready for an operator, or None if it names none."""
     name = config.model.factory
     if name is None:
         return None
     model = default.model(config.task) if name == DEFAULT else _call_factory(name)
-    wanted = "predict_proba" if kind.has_classes else "predict"
+    wanted = "predict_proba" if kind.label_is_a_class else "predict"
     if hasattr(model, "learn_one"):
         adapter = adapter_for(model, config, kind, default.encode if name == DEFAULT else dict)
         if config.model.schedule == "frozen":
@@ -37,6 +38,7 @@ def hosted_model(config: Config, kind: Kind[Any]) -> Frozen | Learner | None:
 
 @cache
 def _call_factory(name: str) -> Any:
+    """The factory's model. It is made once in a process, so an operator must copy one that it teaches."""
     factory = resolve("model.factory", name)
     try:
         return factory()

@@ -111,7 +111,10 @@ class Learner:
     save_for_warm_start = save
 
     def warm_start(self, saved: Saved) -> int:
-        """History's scores are those of its own models, so these come too, unless one here has served."""
+        """Takes a warm start, and gives the number of its scores.
+
+        History's scores are those of its own models, so these come too, unless one here has served.
+        """
         machine = self._machine
         if machine.serving and (machine.learned or machine.serving.machine.pool_size):
             return 0
@@ -119,7 +122,7 @@ class Learner:
         return machine.serving.machine.pool_size if machine.serving else 0
 
     def empty_pools(self, groups: Named, labels: Named) -> dict[Key, int]:
-        """Those of every copy. The models keep what they have learned."""
+        """Empties these pools in every copy. The models keep what they have learned."""
         sizes: Counter[Key] = Counter()
         for copy in self._copies():
             sizes.update(emptied := empty_pools(copy.monitors, groups, labels))

@@ -27,7 +27,7 @@ class DefaultingMatcher(Matcher):
         kind = self.kind
         try:
             self._default = kind.read_label(self.config.labels.default)
-            if kind.has_classes and self.config.events.classes:
+            if kind.label_is_a_class and self.config.events.classes:
                 kind.match_label(self._default, [*map(kind.read_label, self.config.events.classes)])
         except ValueError as error:
             raise UsageError(f"config: labels.default: {error}") from None
@@ -37,7 +37,10 @@ class DefaultingMatcher(Matcher):
         return self.join.event_clock.now()
 
     def _maturing_time(self, *, final: bool) -> float:
-        """At the end of a stream, a label may still come for the latest events. So they stay pending."""
+        """The time by which an event's age is measured.
+
+        At the end of a stream, a label may still come for the latest events. So they stay pending.
+        """
         join, now = self.join, super()._maturing_time(final=False)
         now = max(now, join.label_clock.now()) if final and self.timed else min(now, join.complete_to)
         self._mature_to = now - join.maturity
@@ -64,7 +67,10 @@ class DefaultingMatcher(Matcher):
             self.on_label(*held, was_held=True)
 
     def _on_label_past_wait(self, label: Record, time: float) -> Result:
-        """The events' clock may lag behind the label's. Then the label waits, to come after the default."""
+        """Takes a label that came after `labels.wait`.
+
+        The events' clock may lag behind the label's. Then the label waits, to come after the default.
+        """
         if label.id not in self.join.immature:
             return super()._on_label_past_wait(label, time)
         put_label(self.join.held, label, time)

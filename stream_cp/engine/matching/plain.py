@@ -25,7 +25,10 @@ Result = Literal["joined", "held", "early", "revised", "orphaned", "unaudited", 
 
 
 class Matcher:
-    """Works through a batch between `start` and `finish`. Unless `timed`, time counts events."""
+    """Predicts each event and judges each label.
+
+    Works through a batch between `start` and `finish`. Unless `timed`, time counts events.
+    """
 
     def __init__(
         self,
@@ -47,7 +50,7 @@ class Matcher:
         self._region_of = predictor.region_of
         self._audit = auditor(config.labels.audit_fraction, config.calibration.seed)
         self._samples, self._is_hosted = config.labels.audit_fraction < 1, config.model.factory is not None
-        self._has_classes, self._closed_classes = kind.has_classes, kind.template.closed_classes
+        self._label_is_a_class, self._closed_classes = kind.label_is_a_class, kind.template.closed_classes
         # With a labels topic, only its records move the label clock. Inline labels would hide its lag.
         self._inline_labels_tick = not config.labels.topic
         self._tick_events: Callable[[float], None] = join.event_clock.recent.append
@@ -146,7 +149,7 @@ class Matcher:
         delay = 0 if time < predicted_at else time - predicted_at
         counts_now = delay <= join.wait and not (join.immature and id in join.immature)
         try:
-            if self._has_classes and self._closed_classes(region) is not None:
+            if self._label_is_a_class and self._closed_classes(region) is not None:
                 label = self._match(label, region)
             judgement = self.learn(prediction, label) if counts_now else None
         except Exception as error:
@@ -220,7 +223,10 @@ class Matcher:
             raise BadRecord("bad_label", error) from None
 
     def _maturing_time(self, *, final: bool) -> float:
-        """By the events' clock alone: when labels arrive must not decide which of them count yet."""
+        """The time by which an event's age is measured.
+
+        By the events' clock alone: when labels arrive must not decide which of them count yet.
+        """
         if final:
             return inf
         return self.join.event_clock.now() if self.timed else self.events

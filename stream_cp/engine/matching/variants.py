@@ -21,7 +21,10 @@ _BEST_FIRST = get_args(Result)
 
 
 class VariantsMatcher(Matcher):
-    """Predicts nothing itself. Its owner sets `open_variant`, which adds a new matcher to `variants`."""
+    """The matcher of a whole job with variants.
+
+    Predicts nothing itself. Its owner sets `open_variant`, which adds a new matcher to `variants`.
+    """
 
     open_variant: Callable[[str], object]
 
@@ -86,7 +89,10 @@ class VariantsMatcher(Matcher):
                 self.gathered.outputs += variant.gathered.outputs[start:]
 
     def sweep(self, *, final: bool = False) -> None:
-        """A variant sweeps after the records that it would see alone, unless its events have stopped."""
+        """Releases and expires what is due in each variant.
+
+        A variant sweeps after the records that it would see alone, unless its events have stopped.
+        """
         for variant in self.variants.values():
             clock = variant.join.event_clock
             if (
@@ -146,12 +152,15 @@ class VariantsMatcher(Matcher):
         return result
 
     def _tick_all_label_clocks(self, _: float) -> None:
-        """Only for a stream without times. Otherwise the variants share one label clock."""
+        """Moves every matcher's label clock.
+
+        Only for a stream without times. Otherwise the variants share one label clock.
+        """
         for matcher in (self, *self.variants.values()):
             matcher.join.label_clock.recent.append(matcher.events)
 
     def _time_for(self, variant: Matcher, time: float) -> float:
-        """Where time counts events, each variant counts its own."""
+        """A record's time as that variant sees it. Where time counts events, each variant counts its own."""
         if self.timed:
             return time
         return self._events_before if variant is self._current else variant.events

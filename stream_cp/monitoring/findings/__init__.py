@@ -10,7 +10,10 @@ Grade = Literal["broken", "doubtful", "unknown", "holds"]
 
 
 class Finding(NamedTuple):
-    """`grade` is the best verdict that a stream with this finding can have."""
+    """One thing that a verdict has found.
+
+    `grade` is the best verdict that a stream with this finding can have.
+    """
 
     code: str
     grade: Grade

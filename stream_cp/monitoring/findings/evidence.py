@@ -14,7 +14,10 @@ LATELY = 1_000
 
 
 class Evidence:
-    """A `live` stream is judged by what it did lately, and a file also by the whole of it."""
+    """A stream's figures, as every finding reads them.
+
+    A `live` stream is judged by what it did lately, and a file also by the whole of it.
+    """
 
     def __init__(self, stats: Stats, *, live: bool) -> None:
         self.stats, self.config, self.live = stats, stats.config, live

@@ -10,7 +10,10 @@ _SHARE = 0.05
 
 
 def out_of_order(seen: Evidence) -> str | None:
-    """Only for a file. A live stream is served in the order that it comes, so it cannot see the future."""
+    """Found if many events are out of time order.
+
+    Only for a file. A live stream is served in the order that it comes, so it cannot see the future.
+    """
     cohorts = seen.history.cohorts
     if seen.live or cohorts.out_of_order <= _SHARE * cohorts.events:
         return None

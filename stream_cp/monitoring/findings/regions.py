@@ -10,26 +10,29 @@ _UNBOUNDED_SHARE, _FULL_SHARE = 0.1, 0.75
 
 
 def uninformative(seen: Evidence) -> str | None:
-    has_classes, uses_aci = seen.kind.predicts_classes, seen.config.calibration.adapt == "aci"
+    gives_sets, uses_aci = seen.kind.predicts_classes, seen.config.calibration.adapt == "aci"
     # Automatic adaptation widens regions for a spell by design, so only a longer spell counts there.
     lately = LATELY * (5 if seen.config.calibration.adapt == "auto" else 1)
     for span in seen.spans(seen.by_cohort, "warm", lately):
         if span.warm < _FEWEST_REGIONS:
             continue
-        if span.unbounded >= _UNBOUNDED_SHARE * span.warm and (uses_aci or not has_classes):
+        if span.unbounded >= _UNBOUNDED_SHARE * span.warm and (uses_aci or not gives_sets):
             share = span.unbounded / span.warm
         elif span.full >= min(_FULL_SHARE, max(0.9 - seen.target, 0.5)) * span.warm:
             share = span.full / span.warm
         else:
             continue
-        what = "hold every class" if has_classes else "are unbounded"
-        cause = _clearing(seen, share) or (_cause_in_sets(seen, span) if has_classes else None)
+        what = "hold every class" if gives_sets else "are unbounded"
+        cause = _clearing(seen, share) or (_cause_in_sets(seen, span) if gives_sets else None)
         return f"{share:.0%} of {span.warm:,.0f} calibrated regions {what}. {cause or _cause(seen)}"
     return None
 
 
 def _clearing(seen: Evidence, share: float) -> str | None:
-    """After a cure on a live stream, what is left needs no remedy. Under "aci", the next spell will come."""
+    """Says so if the latest regions are informative again.
+
+    After a cure on a live stream, what is left needs no remedy. Under "aci", the next spell will come.
+    """
     newest = latest_cohorts(seen.by_cohort, "warm", 2 * _FEWEST_REGIONS)
     count = max(newest.unbounded, newest.full)
     if seen.live and seen.config.calibration.adapt != "aci" and count < share / 2 * newest.warm:

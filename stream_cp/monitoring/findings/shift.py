@@ -52,7 +52,10 @@ def prediction_shift(seen: Evidence) -> str | None:
 
 
 def _stands_out(latest: Floats, old: Floats, numbers: NDArray[np.int64], gap: int) -> bool:
-    """`gap` is how many samples lie between the last labelled one and the latest."""
+    """Whether the latest sample is unlike all of the old ones.
+
+    `gap` is how many samples lie between the last labelled one and the latest.
+    """
     grid = np.union1d(latest, np.sort(old, axis=None)[:: len(old)])
     cdfs = np.array(
         [[each.searchsorted(grid, side) / len(each) for side in ("left", "right")] for each in (latest, *old)]

@@ -49,7 +49,7 @@ def write(folder: Path, storage: DiskStorage, rest: Iterable[bytes], note: Any) 
 
 
 def read_manifest(folder: Path) -> Manifest:
-    """Raises `StateError` unless the folder holds just what was written."""
+    """The folder's manifest. Raises `StateError` unless the folder holds just what was written."""
     try:
         unwrapper = frames.Unwrapper()
         (body,) = unwrapper.feed((folder / _MANIFEST).read_bytes())

@@ -88,7 +88,7 @@ class Database:
         self._write(batch)
 
     def delete_range(self, start: bytes, stop: bytes) -> None:
-        """In both column families."""
+        """Deletes the keys from `start` up to `stop`, in both column families."""
         batch = rocksdict.WriteBatch(raw_mode=True)
         for family in (None, self.open().by_id_handle):
             batch.delete_range(start, stop, family)
@@ -139,7 +139,10 @@ class Database:
             self.fail(error)
 
     def _scan(self, cursor: rocksdict.RdictIter, start: bytes, count: int) -> Iterator[tuple[bytes, bytes]]:
-        """rocksdict's own `items` would end at a damaged block, with no error."""
+        """Reads entries with a cursor.
+
+        rocksdict's own `items` would end at a damaged block, with no error.
+        """
         valid, key, value, advance = cursor.valid, cursor.key, cursor.value, cursor.next
         for place in range(count):
             if place:  # a step past the last entry could have many deleted ones to skip
@@ -156,7 +159,10 @@ class Database:
 
 
 def _allow_open_files() -> None:
-    """RocksDB keeps each file open, and the usual soft limit of 1,024 would end at about 10 GB."""
+    """Raises the process's limit on open files.
+
+    RocksDB keeps each file open, and the usual soft limit of 1,024 would end at about 10 GB.
+    """
     soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
     wanted = _MOST_OPEN_FILES if hard == resource.RLIM_INFINITY else min(hard, _MOST_OPEN_FILES)
     if 0 <= soft < wanted:
@@ -170,7 +176,10 @@ def _block_cache() -> rocksdict.Cache:
 
 
 def _options(*, with_filter: bool = False) -> rocksdict.Options:
-    """Most look-ups of the index are for new ids, which a Bloom filter answers without the disk."""
+    """The options of a column family.
+
+    Most look-ups of the index are for new ids, which a Bloom filter answers without the disk.
+    """
     options, blocks = rocksdict.Options(raw_mode=True), rocksdict.BlockBasedOptions()
     blocks.set_block_cache(_block_cache())
     if with_filter:

@@ -48,7 +48,10 @@ def files_in(folder: Path) -> list[Path]:
 
 
 def remove(folder: Path) -> None:
-    """A folder that holds anything else stays, with that."""
+    """Removes a folder, and the files that stream-cp wrote in it.
+
+    A folder that holds anything else stays, with that.
+    """
     with suppress(OSError):
         for path in files_in(folder):
             path.unlink(missing_ok=True)
@@ -56,7 +59,7 @@ def remove(folder: Path) -> None:
 
 
 def bytes_used(directory: Path) -> int:
-    """A file that several folders share counts once."""
+    """The size of stream-cp's folders in the directory. A file that several folders share counts once."""
     sizes = {}
     for folder in own(directory):
         with suppress(OSError):  # files come and go meanwhile
@@ -95,7 +98,10 @@ def prepare(directory: Path) -> None:
 
 
 def error_in(directory: Path, cause: object) -> StoreError:
-    """`cause` is an error of RocksDB, which has only a text, or of the system."""
+    """The error to show for a failure in the directory.
+
+    `cause` is an error of RocksDB, which has only a text, or of the system.
+    """
     text = " ".join(str(cause).split())
     if full := next((words for words in _FULL if words in text), None):
         remedy = "No stored state is lost: make room, and start again"

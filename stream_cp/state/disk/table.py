@@ -26,7 +26,7 @@ _READ_AHEAD, _REMEMBERED = 128, 4_096
 
 
 class Extent(Struct):
-    """What a table knows beside its keys. No entry has a serial number below `start`, or from `stop` on."""
+    """A table's key prefix and size. Its entries' serial numbers are from `start` up to `stop`."""
 
     prefix: bytes
     size: int = 0
@@ -42,7 +42,7 @@ class DiskTable:
         # The key of each id that was lately read or written, or None if it has no entry. The join reads a
         # batch's ids before it removes them, so a removal needs no look-up of its own.
         self._keys: dict[str, bytes | None] = {}
-        # The oldest entries, and the serial number that follows the last of them.
+        # The head: the oldest entries, read ahead. Then the serial number that follows the last of them.
         self._head, self._after_head = OrderedDict[str, bytes](), extent.start
         self._journal: list[Iterable[Change]] | None = None
 

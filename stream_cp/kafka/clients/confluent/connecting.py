@@ -165,7 +165,10 @@ def is_retriable(error: Any) -> bool:
 
 
 def close_or_abandon(what: str, call: Callable[[], object]) -> None:
-    """Closing a client can block for ever once its broker has gone, so it is given two seconds."""
+    """Closes a client, or gives up.
+
+    Closing a client can block for ever once its broker has gone, so it is given two seconds.
+    """
     try:
         within(2, f"closing the {what}", call)
     except (Unreachable, KafkaException) as trouble:

@@ -192,6 +192,6 @@ class Member(Reader, interface.Member):
 
 
 def _consumer(settings: Kafka, tuning: Mapping[str, Any]) -> Any:
-    """librdkafka needs a group id even for a consumer that joins no group."""
+    """A new consumer. librdkafka needs a group id even for a consumer that joins no group."""
     always = {"group.id": settings.group_id, "enable.auto.commit": False, "isolation.level": "read_committed"}
     return connect(confluent_kafka.Consumer, settings, {**always, **tuning})

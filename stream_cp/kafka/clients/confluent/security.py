@@ -18,7 +18,10 @@ _STATED_LIFE_SECONDS = 1
 
 
 def security_options(settings: Kafka) -> dict[str, Any]:
-    """With OAUTHBEARER, raises `ServiceDown` or `RunError` if there is no good token."""
+    """The client's options for TLS and SASL.
+
+    With OAUTHBEARER, raises `ServiceDown` or `RunError` if there is no good token.
+    """
     options: dict[str, Any] = {"security.protocol": settings.security_protocol}
     if "SSL" in settings.security_protocol:
         load_certificates(settings)  # names the key at fault, where librdkafka would prompt for a password
@@ -39,7 +42,9 @@ def security_options(settings: Kafka) -> dict[str, Any]:
 
 
 def _token_callback(settings: Kafka) -> Callable[[object], tuple[str, float, str, dict[str, str]]]:
-    """From confluent-kafka 2.13 a background thread calls this, so a client that is never polled renews too.
+    """The function that gives librdkafka the latest token.
+
+    From confluent-kafka 2.13 a background thread calls this, so a client that is never polled renews too.
 
     It never raises: librdkafka would keep the expired token all the same, and ask again only 10 s later.
     """

@@ -61,7 +61,10 @@ class Writer(interface.Writer):
         self._producer.commit_transaction(TRANSACTION_SECONDS)
 
     def _send_all(self, parts: Sequence[TransactionPart], membership: Membership) -> list[list[int]]:
-        """Each call has its own timeout too, so that an abandoned one ends and releases the producer."""
+        """Opens a transaction, and sends its records and then its offsets.
+
+        Each call has its own timeout too, so that an abandoned one ends and releases the producer.
+        """
         offsets = [TopicPartition(*at, *to) for at, to in offsets_of(parts).items()]
         self._producer.begin_transaction()
         self._open = True

@@ -48,7 +48,10 @@ class Admin(interface.Admin):
         _ask(f"creating {topic}", create)
 
     def configs(self, topic: str) -> dict[str, str]:
-        """kafka-python's own call drops the error, so a new topic would seem to have no configuration."""
+        """The topic's configuration, by a request of our own.
+
+        kafka-python's own call drops the error, so a new topic would seem to have no configuration.
+        """
 
         def describe() -> dict[str, str]:
             request = DescribeConfigsRequest(resources=[(ConfigResourceType.TOPIC, topic, None)])

@@ -25,7 +25,10 @@ class Network(KafkaNetClient):  # type: ignore[misc]
         super().__init__(loop, _Connections(loop, **options))
 
     def await_ready(self, node_id: Any, timeout_ms: int) -> bool:
-        """The producer expects False from a broker that is down. On an error it loses its request."""
+        """Whether the broker is ready in time.
+
+        The producer expects False from a broker that is down. On an error it loses its request.
+        """
         try:
             return bool(super().await_ready(node_id, timeout_ms))
         except (errors.RetriableError, errors.UnknownBrokerIdError):
@@ -54,7 +57,9 @@ class _Connections(KafkaConnectionManager):  # type: ignore[misc]
         return connection
 
     def send(self, *arguments: Any, **options: Any) -> Any:
-        """A new leader may be a broker that the client has not heard of yet.
+        """Sends a request. If its broker is unknown, it returns a failed future and does not raise.
+
+        A new leader may be a broker that the client has not heard of yet.
 
         If that raised here, the consumer would never fetch from that broker again.
         """

@@ -15,7 +15,10 @@ from stream_cp.kafka.errors import ServiceDown
 
 
 def security_options(settings: Kafka, *, check_hostname: bool) -> dict[str, Any]:
-    """With OAUTHBEARER, raises `ServiceDown` or `RunError` if there is no good token."""
+    """The client's options for TLS and SASL.
+
+    With OAUTHBEARER, raises `ServiceDown` or `RunError` if there is no good token.
+    """
     options: dict[str, Any] = {"security_protocol": settings.security_protocol}
     if "SSL" in settings.security_protocol:
         context = options["ssl_context"] = load_certificates(settings)

@@ -52,7 +52,10 @@ class Writer(interface.Writer):
         self._open = False
 
     def close(self) -> None:
-        """kafka-python's `close` first waits for every send, and gives up before it has closed anything."""
+        """Aborts an open transaction, and stops the producer at once.
+
+        kafka-python's `close` first waits for every send, and gives up before it has closed anything.
+        """
         if self._open:
             with suppress(Exception):
                 call(1, "aborting", self._producer.abort_transaction)

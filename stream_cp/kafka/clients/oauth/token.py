@@ -7,7 +7,7 @@ from typing import Protocol
 
 @dataclass(frozen=True)
 class Token:
-    """`expires_at` is in seconds since 1970. The value does not print."""
+    """A bearer token. `expires_at` is in seconds since 1970. The value does not print."""
 
     value: str = field(repr=False)
     expires_at: float
