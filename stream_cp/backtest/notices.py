@@ -71,11 +71,16 @@ class Notices:
             self._say(f"warning: no event has the field {field!r} of events.threshold")
         is_news = input_warnings.labels_unmatched not in self._said
         if ended and is_news and (label := oldest_label(self._operator.join.early)):
-            prediction = self._operator.config.events.prediction
             self._say(
                 f"warning at {label.source.place}: no event has the id {reprlib.repr(label.id)} of this"
-                f" label. Among the events, a row with no {prediction!r} counts as a label"
+                f" label. {self._why_a_label_may_lack_its_event()}"
             )
+
+    def _why_a_label_may_lack_its_event(self) -> str:
+        if self._rejected:
+            return "Its event may be among the rejected records"
+        prediction = self._operator.config.events.prediction
+        return f"Among the events, a row with no {prediction!r} counts as a label"
 
     def _say_once(self, subject: object, text: str) -> None:
         if subject not in self._said:

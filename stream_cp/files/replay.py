@@ -114,10 +114,10 @@ class Replay:
         if self._warned_of_no_time:
             return
         self._warned_of_no_time = True
-        when = f"{counted(self._delay, 'event')} late" if self._delay else "at once"
+        when = f"{counted(self._delay, 'event')} late" if self._delay else "with its event"
         warn(
             f"{event.message.source.place}: the label has no time in {self.operator.config.labels.time!r}"
-            f" (labels.time), so it is applied {when}, as is any other without one"
+            f" (labels.time), so it arrives {when}, as does any other without one"
         )
 
     def _number(self, event: Record) -> Record | DeadLetter:

@@ -23,6 +23,7 @@ _COMPACT_DATE = re.compile(r"(19|20)\d\d(0[1-9]|1[0-2])(0[1-9]|[12]\d|3[01])(\d{
 _YEAR_FIRST = re.compile(
     r"(\d{4})[-/.](\d\d?)[-/.](\d\d?)(?:[ T](\d\d?)(:[\d:.]+) ?(UTC|GMT|Z|[+-][\d:]+)?)?", re.ASCII
 )
+_SET_A_FORMAT = ": set time_format to say how it is written. [events] and [labels] each have their own"
 
 
 class TimeText(str):
@@ -86,7 +87,7 @@ def as_time(value: Any) -> float:
     elif isinstance(value, (TimeCount, LikelyDays)):
         return _count(value.unit if isinstance(value, TimeCount) else "days", value)
     shown = reprlib.repr(value)
-    remedy = ": set time_format to say how it is written" if re.search(r"\d", shown) else ""
+    remedy = _SET_A_FORMAT if re.search(r"\d", shown) else ""
     raise ValueError(f"time must be ISO 8601, epoch seconds or milliseconds, not {shown}{remedy}")
 
 

@@ -1,5 +1,6 @@
 """The verdict on a stream: whether its guarantee holds, and what was found. Every view shows this one."""
 
+import reprlib
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
@@ -156,12 +157,23 @@ def _warm_up_needs(stats: Stats) -> str:
     return f"{KINDS[config.task].wording.warming_up} until {scores}{each}{ready}{held}"
 
 
+def _least_covered_class(summary: Summary) -> Iterator[str]:
+    judged = [(each.covered / each.judged, name) for name, each in summary.classes.items() if each.judged]
+    if judged:
+        coverage, name = min(judged)
+        labels = counted(summary.classes[name].judged, "label")
+        yield f"The class that is covered least is {reprlib.repr(name)}, at {coverage:.1%} of {labels}."
+
+
 def _notes(summary: Summary, stats: Stats, found: set[str]) -> Iterator[str]:
     """What is too slight, or too long past, to be a finding."""
     words = KINDS[summary.task].wording
     if summary.judged and summary.warming_up > summary.events / 2:
         share = summary.warming_up / summary.events
-        yield f"{share:.0%} of regions were warming up: {_warm_up_needs(stats)}."
+        alone = " The error rate is that of the classes that have enough." * stats.config.calibration.by_label
+        yield f"{share:.0%} of regions were warming up: {_warm_up_needs(stats)}.{alone}"
+    if stats.config.calibration.by_label:
+        yield from _least_covered_class(summary)
     for path in stats.config.monitor.slice_fields:
         if (breakdown := stats.history().by_name.get(path)) and breakdown.names.keys() == {ABSENT}:
             yield f"No event has the field {path!r} of monitor.slices."

@@ -165,6 +165,15 @@ def test_a_row_with_no_prediction_is_named():
         replay(frame.assign(id=["a", "b"]), REGRESSION)
 
 
+def test_a_label_whose_event_was_rejected_is_not_blamed_on_a_missing_prediction():
+    events = pd.DataFrame({"id": ["a", "b"], "prediction": ["1", "high"]})
+    with pytest.warns(
+        UserWarning, match="may be among the rejected records|rejected the frame|just after"
+    ) as said:
+        replay(events, REGRESSION, labels=pd.DataFrame({"id": ["a", "b"], "label": [1, 2]}))
+    assert "id 'b' of this label. Its event may be among the rejected records" in str(said[-1].message)
+
+
 def test_the_result_shows_itself_and_users_text_stays_text(tmp_path):
     result = replay(deliveries().assign(city='"><script>'), REGRESSION | {"events.group": "city"})
     result.report(tmp_path / "report.html")

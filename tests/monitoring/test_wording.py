@@ -85,3 +85,30 @@ def test_uneven_coverage_names_only_a_field_as_a_group():
     assert "for each hour, send that as a field" in uneven("monitor.slices=@hour", spread=spread)
     advice = uneven("monitor.slices=shift", spread=spread, shift=lambda time: time // 3_600 % 24)
     assert "add 'shift' to events.group" in advice
+
+
+def test_misspelt_labels_are_a_share_of_the_labels_however_many_events_there_are():
+    driver = Driver("classification", "events.classes=['legit', 'fraud']")
+    for id in range(1_000):
+        driver.event(id, 0.1)
+    for id in range(30):
+        driver.label(id, "fraud" if id < 10 else "1")
+    assert driver.findings["lost_records"].startswith("Labels were rejected: 20 of 30,")
+
+
+def test_by_label_names_the_least_covered_class_and_explains_a_rate_during_the_warm_up():
+    settings = ["events.classes=['a', 'b']", "calibration.by_label=true", "calibration.confidence_level=0.5"]
+    driver = Driver("classification", *settings)
+    for id in range(5):
+        driver.event(id, 0.1, label="a")
+    assert "The error rate is that of the classes that have enough." in " ".join(driver.verdict.notes)
+    for id, prediction in enumerate([0.9, 0.9, 0.1], 5):
+        driver.event(id, prediction, label="b")
+    assert "The class that is covered least is 'b', at 50.0% of 2 labels." in driver.verdict.notes
+
+
+def test_adaptation_that_has_not_caught_up_suggests_sharpen_unless_it_is_on():
+    given = records([0.0] * 1_000, [1.02**each for each in range(1_000)], 300)
+    for sharpen in ("false", "true"):
+        run = replay("regression", given, "calibration.adapt=auto", f"calibration.sharpen={sharpen}")
+        assert ("try calibration.sharpen = true" in judge(run)[1]["misses"]) == (sharpen == "false")

@@ -164,7 +164,8 @@ def _remedy(seen: Evidence) -> str:
     if labels.late_misses(seen):
         return "Misses are labelled late, which can cause this. Adapting will not help: see late_misses."
     if settings.adapt == "auto":
-        return "Adaptation has not caught up: retrain the model, or get its labels sooner."
+        sharpen = " Or try calibration.sharpen = true." if _could_sharpen(seen) else ""
+        return f"Adaptation has not caught up: retrain the model, or get its labels sooner.{sharpen}"
     defaults, names = type(settings)(), ("pac_risk", "freeze_after", "step")
     clashing = " and ".join(name for name in names if getattr(settings, name) != getattr(defaults, name))
     return 'Try calibration.adapt = "auto"' + (f" in place of {clashing}." if clashing else ".")

@@ -33,7 +33,8 @@ def lost(seen: Evidence) -> str | None:
     after_default = summary.overdue_labels * (seen.config.labels.default is not None)
     # Each variant's event may bring the label that they share.
     repeated = summary.duplicate_labels - max(len(summary.variants) - 1, 0) * summary.joined_labels
-    labels = seen.stats.labels
+    bad_labels = tally["rejected", "bad_label"]
+    labels = seen.stats.labels + bad_labels
     events = summary.events + summary.duplicate_events
     reasons = {key[1]: count for key, count in tally.items() if key[0] == "rejected"}
     commonest = max(reasons, key=reasons.__getitem__, default="")
@@ -44,6 +45,7 @@ def lost(seen: Evidence) -> str | None:
             "records were rejected",
             f"The commonest reason is {commonest}: the dead letters give each record's error.",
         ),
+        (bad_labels, labels, "labels were rejected", "The dead letters give each one's error, as bad_label."),
         (
             summary.duplicate_events,
             events,
