@@ -91,7 +91,7 @@ def test_what_is_not_a_probability_is_refused(prediction):
     [
         ([[0.5, 0.5]] * 2, ["a", 1], "example 1: label 1 is not one of `classes`"),
         ([{"a": 1.0}] * 2, ["a", nan], "example 1: label must be a class, not nan"),
-        ([[0.5, 0.5], [1.0]], ["a", "a"], "example 1: prediction lists 1 probabilities"),
+        ([[0.5, 0.5], [1.0]], ["a", "a"], "example 1: prediction lists 1 probability,"),
         ([{"a": 1.0}] * 2, ["a"], "differ in length"),
     ],
 )

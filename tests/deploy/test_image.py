@@ -9,4 +9,4 @@ def test_the_image_installs_every_extra():
     (installed,) = re.findall(
         r"pip install .*'/source\[(.*)\]'", (ROOT / "deploy" / "Dockerfile").read_text()
     )
-    assert set(installed.split(",")) == extras.keys() - {"dev"}
+    assert set(installed.split(",")) == extras.keys() - {"all", "dev"}

@@ -79,7 +79,8 @@ def test_a_finding_shows_on_an_idle_stream_and_clears_with_its_cause(job, feed, 
     assert series(worker) == only("group_limit")
     ((level, text),) = logged(caplog)
     assert level == "WARNING"
-    assert text.startswith("partition 0, finding group_limit: 10 of 110 labels")
+    assert text.startswith("partition 0, finding group_limit: There are more groups")
+    assert "10 of 110 labels" in text
 
     feed(1_500)
     assert series(worker) == only()
