@@ -51,6 +51,6 @@ def test_what_makes_no_sense_is_refused_or_warned_of():
         ConformalAnomalyFilter(anomaly.GaussianScorer()).confidence_level = 0.5
 
 
-@pytest.mark.parametrize("params", ConformalAnomalyFilter._unit_test_params())
+@pytest.mark.parametrize("params", [*ConformalAnomalyFilter._unit_test_params()])
 def test_rivers_checks_pass(params):
     checks.check_estimator(ConformalAnomalyFilter(**params))

@@ -105,7 +105,7 @@ def test_what_makes_no_sense_is_refused(options, message):
         ConformalForecaster(**{"model": naive(), "horizon": 2} | options)
 
 
-@pytest.mark.parametrize("params", ConformalForecaster._unit_test_params())
+@pytest.mark.parametrize("params", [*ConformalForecaster._unit_test_params()])
 def test_rivers_checks_pass(params):
     checks.check_estimator(ConformalForecaster(**params))
 
