@@ -1,6 +1,8 @@
 """The admin client on confluent-kafka: topics, offsets and the consumer group."""
 
+import ctypes
 import re
+import sys
 from collections import deque
 from collections.abc import Callable, Collection, Mapping
 from concurrent.futures import Future
@@ -121,8 +123,7 @@ class Admin(interface.Admin):
 
     def trim(self, before: Mapping[Partition, int]) -> None:
         offsets = [TopicPartition(*at, offset) for at, offset in before.items()]
-        timeouts = {"operation_timeout": TRIM_SECONDS, "request_timeout": ADMIN_SECONDS}
-        self._ask_once("trimming", lambda admin: admin.delete_records(offsets, **timeouts))
+        self._ask_once("trimming", lambda admin: delete_records(admin, offsets))
 
     def close(self) -> None:
         with self._lock:
@@ -161,6 +162,19 @@ class Admin(interface.Admin):
         finally:
             held[0].poll(0)
             in_background(held.clear)  # if this is its last reference, closing it can take seconds
+
+
+def delete_records(admin: Any, offsets: list[TopicPartition]) -> Any:
+    """Calls the library's `delete_records`, and gives back any reference to the list that it took.
+
+    confluent-kafka 2.12 to 2.14 release a reference that they do not own. The list would be freed twice,
+    which corrupts the heap and can crash the worker some time later.
+    """
+    references = sys.getrefcount(offsets)
+    futures = admin.delete_records(offsets, operation_timeout=TRIM_SECONDS, request_timeout=ADMIN_SECONDS)
+    if sys.getrefcount(offsets) < references:
+        ctypes.pythonapi.Py_IncRef(ctypes.py_object(offsets))
+    return futures
 
 
 def _results(futures: Mapping[K, Future[Any]], harmless: int | None) -> dict[K, Any]:
