@@ -268,10 +268,10 @@ class Changelog:
         )
 
     def write_snapshot(self, share: float) -> list[Outgoing]:
-        """The snapshot's records for the next transaction, of which an interleaved one takes at most `share`.
+        """The snapshot's records for the next transaction.
 
-        Such a one takes twice the records of the last delta. So it holds up a calm stream only briefly, and
-        still outruns a backlog.
+        An interleaved snapshot takes twice as many records as the last delta had, and at most `share` of a
+        transaction. So it delays a quiet stream only briefly, and still finishes under a backlog.
         """
         writing = self._writing
         assert writing

@@ -167,12 +167,12 @@ def _least_covered_class(summary: Summary) -> Iterator[str]:
 
 def _notes(summary: Summary, stats: Stats, found: set[str]) -> Iterator[str]:
     """What is too slight, or too long past, to be a finding."""
-    words = KINDS[summary.task].wording
+    words, by_label = KINDS[summary.task].wording, stats.config.calibration.by_label
     if summary.judged and summary.warming_up > summary.events / 2:
         share = summary.warming_up / summary.events
-        alone = " The error rate is that of the classes that have enough." * stats.config.calibration.by_label
-        yield f"{share:.0%} of regions were warming up: {_warm_up_needs(stats)}.{alone}"
-    if stats.config.calibration.by_label:
+        caveat = " The error rate is that of the classes that have enough." if by_label else ""
+        yield f"{share:.0%} of regions were warming up: {_warm_up_needs(stats)}.{caveat}"
+    if by_label:
         yield from _least_covered_class(summary)
     for path in stats.config.monitor.slice_fields:
         if (breakdown := stats.history().by_name.get(path)) and breakdown.names.keys() == {ABSENT}:

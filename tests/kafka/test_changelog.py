@@ -54,6 +54,16 @@ def test_a_trimmed_log_starts_with_a_snapshot_that_spans_transactions_and_restor
     assert checker.problems(job) == []
 
 
+def cut_short(job, worker, ending):
+    """Kills the worker, or fails its current step. Gives the worker that serves from then on."""
+    if ending == "kill":
+        worker.kill()
+        job.time_out(worker)
+        return job.start()
+    worker.fail(Interrupted("planted"))
+    return worker
+
+
 @pytest.mark.parametrize("ending", ["error", "kill"])
 @pytest.mark.parametrize("step", [*COMMIT_STEPS, "trim"])
 def test_a_snapshot_that_is_cut_short_or_not_trimmed_to_is_written_again(job, small_changelog, step, ending):
@@ -62,12 +72,7 @@ def test_a_snapshot_that_is_cut_short_or_not_trimmed_to_is_written_again(job, sm
     worker.run_to("committed", lambda: mid_snapshot(job))
     worker.run_to(step)
     assert job.log("changelog").first == 0
-    if ending == "kill":
-        worker.kill()
-        job.time_out(worker)
-        worker = job.start()
-    else:
-        worker.fail(Interrupted("planted"))
+    worker = cut_short(job, worker, ending)
     job.settle()
     assert job.log("changelog").first > 0
 

@@ -10,14 +10,13 @@ from stream_cp.engine import persistence
 from stream_cp.engine.variants import operator_for
 from stream_cp.errors import RunError
 from stream_cp.kafka import changelog
-from stream_cp.kafka.errors import Interrupted
 from stream_cp.state import frames
 from tests.engine.driver import messages
 from tests.golden.cases import CASES, stream
 from tests.kafka import checker
 from tests.kafka.deployment import labelled
 from tests.kafka.memory.client import COMMIT_STEPS, Connection
-from tests.kafka.test_changelog import SAMPLE, restore_sample
+from tests.kafka.test_changelog import SAMPLE, cut_short, restore_sample
 from tests.kafka.traffic import traffic
 
 
@@ -86,12 +85,7 @@ def test_a_failure_in_an_interleaved_snapshot_loses_nothing(job, interleaved, la
     worker.run_to("committed", lambda: has_deltas_in_a_snapshot(job))
     for _ in range(later + 1):
         worker.run_to(step)
-    if ending == "kill":
-        worker.kill()
-        job.time_out(worker)
-        worker = job.start()
-    else:
-        worker.fail(Interrupted("planted"))
+    worker = cut_short(job, worker, ending)
     job.settle()
     worker.stop()
     job.send(labelled(range(50)))
