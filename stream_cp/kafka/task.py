@@ -189,6 +189,7 @@ class PartitionTask:
                 outbox.add(results)
                 observations.add(results)
                 warnings = self._warnings_of(results) | warnings
+                del results  # the next batch then reuses its memory, which is still in the processor's cache
                 if time.monotonic() > deadline or len(outbox.records) >= _MAX_OUTPUTS:
                     break
         except ServiceDown:  # before any record was taken
