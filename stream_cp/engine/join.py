@@ -141,6 +141,11 @@ class Join:
             self.pending.put_many(entries)
             self._added = []
 
+    def unload(self) -> None:
+        """Ends a batch: flushes the working set, and frees it."""
+        self.flush()
+        self.waiting, self.finished = {}, set()
+
     def rewrite_pending(self, rewrite: Callable[[str, Any, Slices], tuple[Any, Slices]]) -> Steps[None]:
         """Replaces each id's pending prediction and slices, between batches. Needs a snapshot after it."""
         for batch in in_batches(take_all(self.pending)):

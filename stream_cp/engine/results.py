@@ -81,7 +81,7 @@ class Results(Struct, frozen=True):
         dead_letters = [output for output in outputs if type(output) is DeadLetter] if rejected else []
         sourced = [(alarm, gathered.labels[index][0].message.source) for index, alarm in alarms]
         warm = [region for answer in answers if (region := answer.region).status != "warming_up"]
-        sizes = [*filter(inf.__ne__, kind.sizes(warm))]
+        sizes = [size for size in kind.sizes(warm) if size != inf]
         revised = [(each.region, each.new, None) for each in gathered.revisions]
         return cls(
             outputs,

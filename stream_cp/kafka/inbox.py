@@ -127,16 +127,19 @@ class Inbox:
         It ends at a batch that needs a service that is down, and keeps that batch. If that is the first, it
         raises `ServiceDown`.
         """
-        for index, batch in enumerate(self.take(share)):
+        is_first = True
+        for batch in self.take(share):
             try:
                 decoded = decode(batch)
             except ServiceDown:
                 for partition, lane in self.lanes.items():
                     lane.put_back([each for each in batch if (each.topic, each.partition) == partition])
-                if index:
-                    return
-                raise
+                if is_first:
+                    raise
+                return
             yield batch, decoded
+            is_first = False
+            del batch, decoded
 
     def _merge(self, count: int) -> NDArray[np.intp]:
         """The index of the lane of each of the next records, up to `count`."""

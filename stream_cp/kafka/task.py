@@ -4,6 +4,7 @@ import logging
 import time
 from collections.abc import Iterator, Mapping
 from math import inf
+from operator import itemgetter
 
 from stream_cp.config.schema import Config
 from stream_cp.conformal.storage import Saved
@@ -214,7 +215,7 @@ class PartitionTask:
         return TransactionPart(outbox.records + delta, self._offsets(self.changelog.state_number), on_commit)
 
     def _take(self, inbox: Inbox, share: float) -> Iterator[Results]:
-        return (self.operator.process(batch) for _, batch in inbox.take_decoded(share, self._messages.of))
+        return map(self.operator.process, map(itemgetter(1), inbox.take_decoded(share, self._messages.of)))
 
     def _join_stranded(self) -> Iterator[Results]:
         ids, self._stranded = self._stranded[:RECORDS_PER_BATCH], self._stranded[RECORDS_PER_BATCH:]

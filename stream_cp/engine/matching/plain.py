@@ -95,7 +95,7 @@ class Matcher:
                 self.sweep()
 
     def finish(self) -> Gathered:
-        self.join.flush()
+        self.join.unload()
         gathered, self.gathered = self.gathered, Gathered(self.events)
         return gathered
 
