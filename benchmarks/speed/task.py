@@ -2,6 +2,7 @@
 
 import gc
 import time
+from contextlib import ExitStack
 
 from msgspec import json
 
@@ -16,27 +17,52 @@ SIZE = 150_000
 CASES = {"late labels": (LABEL_DELAY, AtMost(0.4)), "inline labels": (0, AtMost(1))}
 
 
-def serve(settings, events, labels):
-    """The CPU µs an event, and the regions as JSON. It tunes the garbage collector of its process."""
+# In a version's process: the transactions still to come.
+_transactions = iter(())
+
+
+def start(settings, events, labels):
+    """Sets a task up in this process, and tunes the garbage collector as `stream-cp run` does."""
+    global _transactions
     task = StandaloneTask([*settings, f"labels.topic={LABELS}"] if labels else settings)
     task.add(EVENTS, events)
     if labels:
         task.add(LABELS, labels)
-    gc.freeze()  # as `stream-cp run` does
+    _transactions = task.transactions()
+    gc.freeze()
     gc.set_threshold(100_000)
-    start = time.process_time()
-    regions = [each.value for records in task.transactions() for each in records if each.to.topic == REGIONS]
-    return (time.process_time() - start) / len(events) * 1e6, regions
+
+
+def next_transaction():
+    """Its CPU seconds, and its regions as JSON. None after the last."""
+    began = time.process_time()
+    if (records := next(_transactions, None)) is None:
+        return None
+    regions = [each.value for each in records if each.to.topic == REGIONS]
+    return time.process_time() - began, regions
+
+
+def serve(events, versions):
+    """Each version's CPU µs an event, and each version's regions, from new processes.
+
+    They take turns at every transaction, since the machine's speed can change within seconds.
+    """
+    seconds, regions = [0.0] * len(versions), [[] for _ in versions]
+    with ExitStack() as stack:
+        processes = [stack.enter_context(version.process()) for version in versions]
+        for process in processes:
+            process.submit(start, events.settings, events.timed, events.timed_labels).result()
+        while any(turns := [process.submit(next_transaction).result() for process in processes]):
+            for index, turn in enumerate(turns):
+                if turn:
+                    seconds[index] += turn[0]
+                    regions[index] += turn[1]
+    return [each / len(events.timed) * 1e6 for each in seconds], regions
 
 
 def one_round(events, versions=BOTH):
-    """The cost of each version, in a new process, once their regions have been checked."""
-    costs, regions = [], []
-    for version in versions:
-        with version.process() as process:
-            cost, written = process.submit(serve, events.settings, events.timed, events.timed_labels).result()
-        costs.append(cost)
-        regions.append(written)
+    """The cost of each version, once their regions have been checked."""
+    costs, regions = serve(events, versions)
     require_equal("the regions of the two versions", *regions)
     require_equal("the regions due and written", events.regions, [*map(json.decode, regions[0])], holds)
     return costs

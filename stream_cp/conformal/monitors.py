@@ -51,6 +51,14 @@ def _capacity(pools: int) -> int:
     return min(max(_BUDGET // pools, _FEWEST), _MOST)
 
 
+def _runs(*columns: Sequence[Any]) -> list[tuple[Sequence[Any], int]]:
+    """Each run of equal rows, with its length. Mostly there is only one, which is quick to tell."""
+    rows = len(columns[0])
+    if all(column.count(column[0]) == rows for column in columns):
+        return [([column[0] for column in columns], rows)]
+    return [(row, len([*run])) for row, run in groupby(zip(*columns, strict=True))]
+
+
 class Alarm(NamedTuple):
     """A monitor's alarm.
 
@@ -142,8 +150,8 @@ class Monitors:
         for index in repeats:
             levels[index] = None
         start, threshold = 0, self._thresholds["errors"]
-        for (key, status, level), run in groupby(zip(keys, statuses, levels, strict=True)):
-            stop = start + len(list(run))
+        for (key, status, level), length in _runs(keys, statuses, levels):
+            stop = start + length
             if key and level and status != "warming_up":
                 errors, target = self._by_pool[key].errors, self.machine.target(labels[start], level)
                 for index in errors.update_many(covered[start:stop], target, threshold):

@@ -14,7 +14,7 @@ from stream_cp.conformal.pool import Scores
 
 _MOST_WAITING = 256
 
-# The most scores that `peek` takes. Its cost for each score grows with their number.
+# The most scores that `peek` takes, so that a place among them fits in a byte.
 MOST_AT_ONCE = 256
 # In row i, the bits before the i-th are set.
 _EARLIER = np.packbits(np.tri(MOST_AT_ONCE, k=-1, dtype=bool), axis=1).view(np.uint64)
@@ -61,12 +61,12 @@ class Ranks:
             self.extend(())
         count, bulk = len(scores), np.frombuffer(self._bulk)
         order = np.argsort(scores, kind="stable")
-        ordered, places = scores[order], np.zeros(MOST_AT_ONCE, np.int16)
+        ordered, places = scores[order], np.zeros(MOST_AT_ONCE, np.uint8)
         places[order] = np.arange(count)
         own = places[:count]
         # The sort is stable, so an earlier score is above a later one exactly if it sorts after it.
         sorts_after = np.packbits(places > own[:, np.newaxis], axis=1).view(np.uint64)
-        earlier_above = np.bitwise_count(sorts_after & _EARLIER[:count]).sum(axis=1, dtype=np.intp)
+        earlier_above = sum(np.bitwise_count(sorts_after & _EARLIER[:count]).T)
         earlier_equal = np.arange(count) - ordered.searchsorted(ordered)
         below, up_to = bulk.searchsorted(ordered), bulk.searchsorted(ordered, "right")
         return self.size - up_to[own] + earlier_above, (up_to - below + earlier_equal)[own]

@@ -131,7 +131,8 @@ class Join:
             self.settled.put_many(results)
             self.settled.trim(self._max_settled)
             self._results = {}
-        if added := self._added:
+        added, self._added = self._added, []
+        if added and self.waiting:
             get = self.waiting.get
             entries = {  # as `_pack_pending`, without the call
                 id: pack_time(each[0]) + (_WITH_SLICES + pack(each[1:]) if each[2] else pack(each[1]))
@@ -139,7 +140,6 @@ class Join:
                 if (each := get(id))
             }
             self.pending.put_many(entries)
-            self._added = []
 
     def unload(self) -> None:
         """Ends a batch: flushes the working set, and frees it."""

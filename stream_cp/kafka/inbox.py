@@ -139,7 +139,7 @@ class Inbox:
                 return
             yield batch, decoded
             is_first = False
-            del batch, decoded
+            del batch, decoded  # the next batch reuses their memory
 
     def _merge(self, count: int) -> NDArray[np.intp]:
         """The index of the lane of each of the next records, up to `count`."""

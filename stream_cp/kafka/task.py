@@ -215,6 +215,7 @@ class PartitionTask:
         return TransactionPart(outbox.records + delta, self._offsets(self.changelog.state_number), on_commit)
 
     def _take(self, inbox: Inbox, share: float) -> Iterator[Results]:
+        """Each batch's results. Unlike a loop's variable, `map` keeps no batch alive during the next."""
         return map(self.operator.process, map(itemgetter(1), inbox.take_decoded(share, self._messages.of)))
 
     def _join_stranded(self) -> Iterator[Results]:

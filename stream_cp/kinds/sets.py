@@ -2,8 +2,7 @@
 
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from functools import lru_cache
-from itertools import compress, repeat
-from operator import attrgetter
+from itertools import compress
 from typing import Annotated, Any, ClassVar
 from zlib import crc32
 
@@ -20,7 +19,6 @@ MAX_CLASSES = 10_000
 
 _BINARY = ("0", "1")
 _TRUTH_AS_BINARY = {"false": "0", "true": "1"}
-_prediction_of = attrgetter("prediction")
 _Probability = Annotated[float, Meta(ge=0, le=1)]
 
 
@@ -127,7 +125,7 @@ class Sets(Kind[PredictionSet]):
         return label
 
     def count_unpredicted(self, regions: Sequence[PredictionSet], labels: Sequence[Any]) -> int:
-        return len(labels) - sum(map(dict.__contains__, map(_prediction_of, regions), labels))
+        return [label in each.prediction for each, label in zip(regions, labels, strict=True)].count(False)
 
     def profile(self, regions: Sequence[PredictionSet]) -> dict[str, Any]:
         likeliest = self._likeliest(regions)
@@ -192,7 +190,8 @@ class Sets(Kind[PredictionSet]):
 
 def _probabilities(regions: Sequence[PredictionSet], classes: Sequence[Any]) -> NDArray[np.float64]:
     """The probability that each region's prediction gave to the class beside it."""
-    return np.fromiter(map(dict.get, map(_prediction_of, regions), classes, repeat(0.0)), float, len(regions))
+    found = [region.prediction.get(name, 0.0) for region, name in zip(regions, classes, strict=True)]
+    return np.fromiter(found, float, len(found))
 
 
 @lru_cache(maxsize=4_096)

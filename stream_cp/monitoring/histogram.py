@@ -19,7 +19,7 @@ class BulkHistogram(Collector):
 
     def observe(self, values: Sequence[float]) -> None:
         counts, total = self._counts_and_sum
-        up_to = np.sort(values).searchsorted(self._bounds, side="right")
+        up_to = np.sort(np.fromiter(values, float, len(values))).searchsorted(self._bounds, side="right")
         self._counts_and_sum = counts + up_to, total + sum(values)
 
     def collect(self) -> Iterator[HistogramMetricFamily]:

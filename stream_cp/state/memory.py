@@ -2,7 +2,7 @@
 
 from collections import OrderedDict
 from collections.abc import Container, Iterable, Mapping
-from itertools import chain, islice, repeat
+from itertools import chain, filterfalse, islice, repeat
 
 from stream_cp.state.store import TABLE_NAMES, Change, Store
 
@@ -45,9 +45,8 @@ class MemoryTable(OrderedDict[str, bytes]):
             self._journal.append(zip(removed, repeat(None)))
 
     def oldest(self, skipping: Container[str] = ()) -> tuple[str, bytes] | None:
-        for id in self:
-            if id not in skipping:
-                return id, self[id]
+        for id in filterfalse(skipping.__contains__, self) if skipping else self:
+            return id, self[id]
         return None
 
     def trim(self, size: int) -> None:

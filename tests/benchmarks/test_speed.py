@@ -58,8 +58,7 @@ def test_a_version_that_is_not_installed_is_not_replaced_by_the_checkout(tmp_pat
 @pytest.mark.parametrize("delay", [0, 50])
 def test_the_measured_task_gets_each_label_after_the_stated_delay(kind, delay):
     events = Events(kind, 300, label_delay=delay)
-    with CURRENT.process() as process:
-        _, written = process.submit(task.serve, events.settings, events.timed, events.timed_labels).result()
+    _, [written] = task.serve(events, [CURRENT])
     regions = [*map(json.decode, written)]
     assert [region["pool_size"] for region in regions] == [max(index - delay, 0) for index in range(300)]
     require_equal("the regions", events.regions, regions, holds)

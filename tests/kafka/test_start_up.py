@@ -33,6 +33,7 @@ def grow(deployment, *roles):
         (["output.topic=in"], "topic in has two roles"),
         (["output.topic=out", "kafka.options.acks=1"], "exactly-once depends on it"),
         (["output.topic=out", "kafka.options.transaction_timeout_ms=60000"], "can only be lowered"),
+        (["output.topic=out", "kafka.options.transaction_timeout_ms=60000.0"], "can only be lowered"),
         (["output.topic=out", "kafka.options.ssl_cafile=ca.pem"], "set kafka.ca_file"),
         (["output.topic=out", "kafka.security_protocol=SSL", "kafka.key_file=key.pem"], "need a cert_file"),
         (["output.topic=out", "kafka.options.lingerms=1"], "not an option"),

@@ -18,7 +18,7 @@ def choose(settings: Kafka) -> Client:
     else:
         from stream_cp.kafka.clients.kafka_python import CLIENT
     CLIENT.check_options(settings)
-    for name in settings.options.keys() & {"transaction_timeout_ms", "transaction.timeout.ms"}:
-        if str(asked := settings.options[name]).isdecimal() and int(asked) > TRANSACTION_SECONDS * 1000:
+    for name, asked in settings.numeric_options({"transaction_timeout_ms", "transaction.timeout.ms"}).items():
+        if asked > TRANSACTION_SECONDS * 1000:
             raise UsageError(f"kafka.options.{name} can only be lowered, from {TRANSACTION_SECONDS * 1000}")
     return CLIENT
