@@ -71,6 +71,7 @@ def summary_view(summary: Summary, verdict: Verdict) -> RenderableType:
         table,
         *_variants(summary),
         Text(),
+        Text(f"Verdict: {verdict.grade}", style=_COLOURS[verdict.grade]),
         headline,
         findings,
         *(Text(printable(note)) for note in verdict.notes),

@@ -5,7 +5,7 @@ from math import inf
 
 import pytest
 
-from stream_cp.kafka import budget, changelog, chore, committer, session, topics
+from stream_cp.kafka import budget, changelog, chore, committer, redistribution, session, topics
 from tests.kafka.broker import Broker, missing
 from tests.kafka.deployment import CLIENT, CLIENTS, Deployment
 from tests.kafka.memory.job import Job
@@ -78,6 +78,7 @@ def new_job(monkeypatch, on_disk, tmp_path_factory):
     """Makes jobs on Kafka in memory. No step of their workers depends on how long the last one took."""
     monkeypatch.setattr(session, "REFRESH_SECONDS", -1)
     monkeypatch.setattr(chore, "PAUSE_SECONDS", -1)
+    monkeypatch.setattr(redistribution, "ASK_SECONDS", -1)
     monkeypatch.setattr(topics, "NEW_TOPIC_SECONDS", 0)
     monkeypatch.setattr(committer, "REQUEST_SECONDS", inf)
     for module in (chore, committer):

@@ -11,7 +11,7 @@ from stream_cp.check.contents import contents
 from stream_cp.check.stored_findings import stored_findings
 from stream_cp.errors import RunError
 from stream_cp.files import history
-from stream_cp.kafka import redistribution, thresholds
+from stream_cp.kafka import thresholds
 from stream_cp.kafka.records import Committed
 from tests.command import write_json_lines
 from tests.kafka.memory.client import COMMIT_STEPS, Connection
@@ -26,7 +26,6 @@ OSLO, SIGNED = 'resets=[{name="a", groups=["oslo"]}]', "calibration.score=signed
 def no_pauses(monkeypatch):
     monkeypatch.setattr(thresholds, "PAUSE_SECONDS", 0)
     monkeypatch.setattr(thresholds, "SHARE_OF_TIME", float("inf"))
-    monkeypatch.setattr(redistribution, "ASK_SECONDS", -1)
 
 
 def events(ids, **fields):

@@ -309,7 +309,6 @@ def test_a_partition_that_leaves_keeps_its_checkpoint_for_a_while(new_job, monke
 @pytest.fixture
 def short_steps(monkeypatch):
     monkeypatch.setattr(steps, "ENTRIES_PER_STEP", 10)
-    monkeypatch.setattr(redistribution, "ASK_SECONDS", -1)
     for module in (session, redistribution):
         monkeypatch.setattr(module, "WORK_SECONDS", -1)
 
