@@ -22,18 +22,19 @@ REPLICATED = {
 
 
 class Cluster:
-    """Three nodes, each a broker and a controller. Kafka's own timeouts for a failover are left as they are.
+    """Three nodes, each a broker and a controller. Kafka's timeouts stay, unless set in `properties`.
 
     Clients that start from `address` reach the brokers directly, and those that start from `proxied_address`
     reach them through `proxy`.
     """
 
-    def __init__(self, folder, ports=(None, None, None)):
+    def __init__(self, folder, ports=(None, None, None), properties=()):
         self.proxy, cluster_id = Proxy(), new_cluster_id()
         voters = {id: free_port() for id in (1, 2, 3)}
         behind_proxy = {id: free_port() for id in voters}
         proxied = {id: f"127.0.0.1:{self.proxy.forward(id, port)}" for id, port in behind_proxy.items()}
         properties = REPLICATED | {
+            **dict(properties),
             "controller.quorum.bootstrap.servers": "",
             "controller.quorum.voters": ",".join(f"{id}@127.0.0.1:{port}" for id, port in voters.items()),
         }
