@@ -67,8 +67,9 @@ class Backtest:
         """
         frame = as_frame(self._table, self._library or from_the_extra("pandas", "a frame of regions"))
         if self._index is not None:
-            in_order = np.array_equal(self._table.places, np.arange(len(self._index)))
-            frame.index = self._index if in_order else self._index.take(self._table.places)
+            places = self._table.numbering.places
+            in_order = np.array_equal(places, np.arange(len(self._index)))
+            frame.index = self._index if in_order else self._index.take(places)
         return frame
 
     def report(self, path: str | os.PathLike[str]) -> None:

@@ -7,12 +7,14 @@ from typing import Any
 import msgspec
 
 from stream_cp.backtest.choices import Choice, described
+from stream_cp.backtest.event_table import Numbering
 from stream_cp.backtest.io.inputs import Data, Inputs
 from stream_cp.backtest.measures import FEWEST, Measured, Measures, measure
 from stream_cp.backtest.notices import Notices, Say, announce
 from stream_cp.backtest.replay import Replay, operator_for_a_file
 from stream_cp.backtest.running import Run, play
 from stream_cp.config.schema import Config
+from stream_cp.engine.following import can_share_a_join
 from stream_cp.errors import RunError
 from stream_cp.monitoring.summary import Summary
 from stream_cp.monitoring.verdict import Verdict, as_dict, verdict
@@ -51,19 +53,27 @@ def compare(data: Data, choices: Sequence[Choice], delay: int, say: Say) -> list
     with Inputs(data, [choice.config for choice in choices]) as inputs:
         announce(inputs, delay, say)
         operators, tables = [], []
-        shared: dict[str, tuple[Replay, list[Run]]] = {}
+        replays: dict[str, tuple[Replay, list[Run]]] = {}
+        joins: dict[object, tuple[Run, Numbering]] = {}
         for config in inputs.configs:
-            if (reading := _how_it_reads(config)) in shared:
+            if (reading := _how_it_reads(config)) in replays:
                 operator = operator_for_a_file(config)
             else:
-                shared[reading] = Replay(config, delay), []
-                operator = shared[reading][0].operator
+                replays[reading] = Replay(config, delay), []
+                operator = replays[reading][0].operator
             operator.share_memory(1 if config.labels.max_bytes else len(inputs.configs))
             inputs.callback(operator.storage.close)
             operators.append(operator)
-            tables.append(Measured(operator))
-            shared[reading][1].append(Run(operator, Notices(operator, say_once), [tables[-1].add]))
-        play(inputs, [*shared.values()])
+            if (join := (reading, repr(config.labels)) if can_share_a_join(operator) else operator) in joins:
+                run, numbering = joins[join]
+                tables.append(Measured(operator, numbering))
+                run.add(operator, [tables[-1].add])
+            else:
+                tables.append(Measured(operator, numbering := Numbering(config)))
+                run = Run(operator, Notices(operator, say_once), [numbering.add, tables[-1].add])
+                joins[join] = run, numbering
+                replays[reading][1].append(run)
+        play(inputs, [*replays.values()])
         stats = [operator.stats() for operator in operators]
     if not any(tables):
         raise RunError(f"{inputs.events.name} has no usable event")

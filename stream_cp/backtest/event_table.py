@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from stream_cp.config.schema import Config
 from stream_cp.counting.tables import Judged, Served
 from stream_cp.engine.operator import Operator
 from stream_cp.engine.results import Results
@@ -23,72 +24,86 @@ _KEPT = "kept_"
 MAP_PREFIXES = {"p_values": "p_value_", "adjusted": "adjusted_", "quantiles": "quantile_"}
 
 
-class EventTable:
-    """A row for each event, with its label and outcome. `columns_of` gives a batch's own columns."""
+class Numbering:
+    """Numbers the events in the order served, and finds the event of each outcome."""
 
-    def __init__(self, operator: Operator, columns_of: Callable[[Served], Fields]) -> None:
-        # Not the operator itself, whose tables would then live as long as this one.
-        self._config, self.kind, self._columns_of = operator.config, operator.kind, columns_of
-        self._size = 0
-        # Each batch's piece of each column. The outcomes' columns have a row for each outcome.
-        self._events = defaultdict[str, list[Any]](list)
-        self._outcomes = defaultdict[str, list[Any]](list)
-        # The row of each id, with its variant, that can still get an outcome in a later batch.
+    def __init__(self, config: Config) -> None:
+        self.size, self._revises = 0, bool(config.labels.revise_within)
+        # For each batch, the number of each outcome's event. It is -1 if an earlier run had that event.
+        self.of_outcomes: list[NDArray[np.int64]] = []
+        self._places: list[NDArray[np.int64]] = []
+        # The number of each id, with its variant, that can still get an outcome in a later batch.
         self._waiting: dict[tuple[str, str | None], int] = {}
 
-    def __len__(self) -> int:
-        return self._size
-
     def add(self, results: Results) -> None:
-        served, judged, first = results.served, results.judged, self._size
-        revises, is_waiting = bool(self._config.labels.revise_within), np.ones(len(served), bool)
+        served, judged, first = results.served, results.judged, self.size
+        is_waiting = np.ones(len(served), bool)
         if judged:
             rows = judged.predictions["row"].copy()
             is_own = rows >= 0
-            is_waiting[rows[is_own]] = revises
+            is_waiting[rows[is_own]] = self._revises
             rows += first
-            row_of = self._waiting.get if revises else self._waiting.pop
+            row_of = self._waiting.get if self._revises else self._waiting.pop
             earlier = judged.rows.rows(np.flatnonzero(~is_own))
-            # An event that an earlier run had gets the spare row after the last.
             rows[~is_own] = [row_of((each.record.id, each.prediction.variant), -1) for each in earlier]
-            for name, column in self._outcome_columns(judged, rows).items():
-                self._outcomes[name].append(column)
+            self.of_outcomes.append(rows)
         if served:
-            self._size += len(served)
+            self.size += len(served)
             waiting = served.rows.rows(np.flatnonzero(is_waiting))
             self._waiting |= {(each.event.id, each.variant): first + each.row for each in waiting}
             # The hash of a row's number is that number. That of a line's name tells it from the others.
-            places = np.array([hash(row.event.message.position) for row in served.rows])
-            self._events["@place"].append(places)
-            for name, values in self._columns_of(served).items():
-                self._events[name].append(
-                    values if isinstance(values, np.ndarray) else np.fromiter(values, object, len(values))
-                )
+            self._places.append(np.array([hash(row.event.message.position) for row in served.rows]))
 
     @property
     def places(self) -> NDArray[np.int64]:
         """A number for each event's place in the input: for a frame, that of its row."""
-        return self.column("@place")
+        return _whole(self._places)
+
+
+class EventTable:
+    """A row for each event, with its label and outcome. `columns_of` gives a batch's own columns.
+
+    Tables that share a join share their `numbering`, which must be given the same batches.
+    """
+
+    def __init__(
+        self, operator: Operator, columns_of: Callable[[Served], Fields], numbering: Numbering
+    ) -> None:
+        # Not the operator itself, whose tables would then live as long as this one.
+        self._config, self.kind, self._columns_of = operator.config, operator.kind, columns_of
+        self.numbering = numbering
+        # Each batch's piece of each column. The outcomes' columns have a row for each outcome.
+        self._events = defaultdict[str, list[Any]](list)
+        self._outcomes = defaultdict[str, list[Any]](list)
+
+    def __len__(self) -> int:
+        return self.numbering.size
+
+    def add(self, results: Results) -> None:
+        for name, column in self._outcome_columns(results.judged).items() if results.judged else ():
+            self._outcomes[name].append(column)
+        for name, values in self._columns_of(results.served).items() if results.served else ():
+            self._events[name].append(
+                values if isinstance(values, np.ndarray) else np.fromiter(values, object, len(values))
+            )
 
     @property
     def names(self) -> list[str]:
-        return [name for name in self._events if name != "@place"]
+        return [*self._events]
 
     def column(self, name: str) -> NDArray[Any]:
-        pieces = self._events[name]
-        pieces[:] = [np.concatenate(pieces)] if len(pieces) > 1 else pieces
-        return np.asarray(pieces[0])
+        return _whole(self._events[name])
 
     def outcome(self, name: str, dtype: type) -> "np.ma.MaskedArray[Any, Any]":
         """What each event's latest label has shown. It is masked where there is none."""
-        values: NDArray[Any] = np.zeros(self._size + 1, dtype)
-        lacks = np.ones(self._size + 1, bool)
-        for rows, piece in zip(self._outcomes["row"], self._outcomes[name], strict=False):
+        values: NDArray[Any] = np.zeros(len(self) + 1, dtype)  # the spare row is for an earlier run's events
+        lacks = np.ones(len(self) + 1, bool)
+        for rows, piece in zip(self.numbering.of_outcomes, self._outcomes[name], strict=False):
             values[rows], lacks[rows] = piece, False
         return np.ma.MaskedArray(values[:-1], lacks[:-1])
 
-    def _outcome_columns(self, judged: Judged, rows: NDArray[np.int64]) -> dict[str, Any]:
-        columns = {"row": rows, "label": judged.labels, "covered": judged.covered, "warm": judged.is_warm}
+    def _outcome_columns(self, judged: Judged) -> dict[str, Any]:
+        columns = {"label": judged.labels, "covered": judged.covered, "warm": judged.is_warm}
         if self.kind.has_intervals:
             columns["interval_score"] = judged.interval_scores
         if self._config.labels.default is not None:
@@ -100,7 +115,11 @@ class RegionTable(EventTable):
     """The table of `--table` and of `stream_cp.replay`: each event's region, and what became of it."""
 
     def __init__(self, operator: Operator) -> None:
-        super().__init__(operator, partial(_region_columns, operator.outputs))
+        super().__init__(operator, partial(_region_columns, operator.outputs), Numbering(operator.config))
+
+    def add(self, results: Results) -> None:
+        self.numbering.add(results)
+        super().add(results)
 
     def all_columns(self) -> dict[str, NDArray[Any]]:
         """Where a value is missing, an array of objects has None, and any other is masked."""
@@ -124,6 +143,11 @@ class RegionTable(EventTable):
         return columns | (
             {"interval_score": self.outcome("interval_score", float)} if self.kind.has_intervals else {}
         )
+
+
+def _whole(pieces: list[NDArray[Any]]) -> NDArray[Any]:
+    pieces[:] = [np.concatenate(pieces)] if len(pieces) > 1 else pieces
+    return np.asarray(pieces[0])
 
 
 def _region_columns(outputs: Outputs, served: Served) -> Fields:

@@ -1,14 +1,14 @@
 """Measures several backtests of one input on the same events: those that all of them judged once warm."""
 
 from collections.abc import Iterator, Sequence
-from functools import partial
+from functools import partial, reduce
 from typing import Any
 
 import numpy as np
 from msgspec import Struct
 from numpy.typing import NDArray
 
-from stream_cp.backtest.event_table import EventTable, Fields
+from stream_cp.backtest.event_table import EventTable, Fields, Numbering
 from stream_cp.config.schema import Config
 from stream_cp.counting.batches import BY_TIME, slices_of
 from stream_cp.counting.tables import Served
@@ -40,24 +40,24 @@ class Measures(Struct, frozen=True):
 class Measured(EventTable):
     """What the measures need of each event of one backtest."""
 
-    def __init__(self, operator: Operator) -> None:
-        super().__init__(operator, partial(_columns, operator.config, operator.kind))
+    def __init__(self, operator: Operator, numbering: Numbering) -> None:
+        super().__init__(operator, partial(_columns, operator.config, operator.kind), numbering)
 
 
 def measure(tables: Sequence[Measured]) -> list[Measures]:
-    warm = [np.flatnonzero(table.outcome("warm", bool).filled(False)) for table in tables]
-    if not all(map(len, warm)):
+    if not all(tables):
         return [Measures(0)] * len(tables)
-    places = [table.places[own] for table, own in zip(tables, warm, strict=True)]
-    common = places[0]
-    for own in places[1:]:
-        common = common if np.array_equal(common, own) else common[np.isin(common, own)]
+    common = reduce(
+        lambda some, own: some[np.isin(some, own)],
+        (table.numbering.places[table.outcome("warm", bool).filled(False)] for table in tables),
+    )
     if not len(common):
         return [Measures(0)] * len(tables)
-    rows = []
-    for own, at in zip(warm, places, strict=True):
-        order = at.argsort(kind="stable")
-        rows.append(own[order[at.searchsorted(common, sorter=order)]])
+    of_common = {}
+    for numbering in {table.numbering for table in tables}:
+        order = numbering.places.argsort(kind="stable")
+        of_common[numbering] = order[numbering.places.searchsorted(common, sorter=order)]
+    rows = [of_common[table.numbering] for table in tables]
     slices = dict(_slices(tables, rows))
     return [_measures(table, own, slices) for table, own in zip(tables, rows, strict=True)]
 

@@ -9,24 +9,29 @@ from stream_cp.backtest.io.inputs import Inputs
 from stream_cp.backtest.notices import Notices
 from stream_cp.backtest.progress import progress_bar
 from stream_cp.backtest.replay import Replay, batches
+from stream_cp.engine.following import SharedJoin
 from stream_cp.engine.operator import Operator
 from stream_cp.engine.results import Results
 from stream_cp.formats.codec import Decoded
 from stream_cp.formats.records import Message
 
+Sink = Callable[[Results], None]
+
 
 class Run:
-    """An operator, with its notices and whatever takes its results."""
+    """An operator, with its notices and whatever takes its results, and any others that share its join."""
 
-    def __init__(
-        self, operator: Operator, notices: Notices, sinks: Sequence[Callable[[Results], None]]
-    ) -> None:
-        self._operator, self.notices, self._sinks = operator, notices, [*sinks, notices.add]
+    def __init__(self, operator: Operator, notices: Notices, sinks: Sequence[Sink]) -> None:
+        self._join, self.notices, self._sinks = SharedJoin(operator), notices, [[*sinks, notices.add]]
+
+    def add(self, follower: Operator, sinks: Sequence[Sink]) -> None:
+        self._join.add(follower)
+        self._sinks.append([*sinks])
 
     def apply(self, records: Sequence[Decoded], *, final: bool = False) -> None:
-        results = self._operator.apply(records, final=final)
-        for sink in self._sinks:
-            sink(results)
+        for results, sinks in zip(self._join.apply(records, final=final), self._sinks, strict=True):
+            for sink in sinks:
+                sink(results)
 
 
 # Each replay, with the runs that take the records which it has decoded and put in order.

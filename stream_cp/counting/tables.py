@@ -63,10 +63,9 @@ class Served:
         self.is_warm = regions["status"] != "warming_up" if rows else _NONE
 
     @classmethod
-    def of(cls, kind: Kind[Any], rows: Sequence[Prediction], regions: Columns[Any] | None = None) -> Self:
-        """The regions are the rows' own, unless they are given."""
-        own = kind.columns([row.region for row in rows]) if regions is None else regions
-        return cls(kind, Columns.of(rows, _TYPES), own)
+    def of(cls, kind: Kind[Any], rows: Sequence[Prediction]) -> Self:
+        """For rows that have their regions."""
+        return cls(kind, served_rows(rows), kind.columns([row.region for row in rows]))
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -113,7 +112,7 @@ class Judged:
     @classmethod
     def of(cls, kind: Kind[Any], rows: Sequence[Labelled]) -> Self:
         """For rows that have their regions and their judgements."""
-        columns, predictions = columns_of(kind, rows)
+        columns, predictions = judged_rows(kind, rows)
         regions = kind.columns([each.region for each in predictions])
         return cls(kind, columns, predictions, regions, Judgements.of([row.judgement for row in rows]))
 
@@ -132,7 +131,11 @@ class Judged:
         return self if all(is_first) else self.only(np.array(is_first))
 
 
-def columns_of(kind: Kind[Any], rows: Sequence[Labelled]) -> tuple[Columns[Labelled], Columns[Prediction]]:
+def served_rows(rows: Sequence[Prediction]) -> Columns[Prediction]:
+    return Columns.of(rows, _TYPES)
+
+
+def judged_rows(kind: Kind[Any], rows: Sequence[Labelled]) -> tuple[Columns[Labelled], Columns[Prediction]]:
     """The columns of these rows, and of their predictions."""
     types = _TYPES if kind.predicts_classes else _WITH_NUMBERS
     return Columns.of(rows, types), Columns.of([row.prediction for row in rows], _TYPES)

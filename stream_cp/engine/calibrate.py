@@ -4,12 +4,15 @@ Mostly the join has called the predictor for each record, since a model, a score
 needs its answer there and then. Where nothing does, it has only planned the batch, and the pools run here.
 """
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
+from stream_cp.conformal.columns import Columns
 from stream_cp.conformal.machines import planned
-from stream_cp.counting.tables import Judged, Served, columns_of
+from stream_cp.conformal.machines.base import Judgements
+from stream_cp.counting.tables import Judged, Labelled, Prediction, Served, judged_rows, served_rows
 from stream_cp.engine.lane import Lane
 from stream_cp.engine.results import Log
 from stream_cp.kinds.base import Kind
@@ -22,23 +25,47 @@ def as_tables(log: Log, kind: Kind[Any], planned_for: Lane | None) -> tuple[Serv
     """The regions that the batch served, and those that it judged."""
     if planned_for is None:
         return Served.of(kind, log.served), Judged.of(kind, log.judged)
-    rows, predictions = columns_of(kind, log.judged)
-    indices = predictions["row"].copy()
-    earlier = np.flatnonzero(indices < 0)
-    indices[earlier] = len(log.served) + np.arange(len(earlier))
-    plan = planned.Plan(
-        centres=np.array([row.event.input[0] for row in log.served], float),
-        groups=[row.event.group for row in log.served],
-        labels=rows["label"],
-        positions=rows["position"],
-        regions=indices,
-        earlier=kind.columns([each.region for each in predictions.rows(earlier)]),
-    )
-    regions, of_labels, judgements = planned.follow(planned_for.predictor.template, plan)
+    labels, predictions = judged_rows(kind, log.judged)
+    earlier = [each.region for each in predictions.rows(np.flatnonzero(predictions["row"] < 0))]
+    served, judged = in_order(planned_for, served_rows(log.served), labels, predictions, earlier)
     # Only a prediction that goes on waiting needs its region as an object, to be stored.
     waiting = [each for each in planned_for.tables.pending.values() if each.region is None]
-    for each, region in zip(
-        waiting, regions.rows(np.array([each.row for each in waiting], int)), strict=True
-    ):
+    regions = served.regions.rows(np.array([each.row for each in waiting], int))
+    for each, region in zip(waiting, regions, strict=True):
         each.region = each.pending = region
-    return Served.of(kind, log.served, regions), Judged(kind, rows, predictions, of_labels, judgements)
+    return served, judged
+
+
+def in_order(
+    lane: Lane,
+    events: Columns[Prediction],
+    labels: Columns[Labelled],
+    predictions: Columns[Prediction],
+    earlier: Sequence[Any],
+) -> tuple[Served, Judged]:
+    """Takes a batch's events and labels through the lane's pools, in the order that the join has set.
+
+    `predictions` are those of the labels. `earlier` has the regions of those from before the batch.
+    """
+    kind, predictor, indices = lane.kind, lane.predictor, predictions["row"].copy()
+    indices[indices < 0] = len(events) + np.arange(len(earlier))
+    order = planned.Order(
+        np.insert(np.arange(len(events)), labels["position"], ~np.arange(len(labels))), indices
+    )
+    if predictor.takes_plans:
+        centres = np.array([row.event.input[0] for row in events], float)
+        groups = [row.event.group for row in events]
+        regions, of_labels, judgements = planned.follow(
+            predictor.template, order, centres, groups, labels["label"], kind.columns(earlier)
+        )
+    else:
+        made, outcomes, rows = [*[None] * len(events), *earlier], [], indices.tolist()
+        for step in order.steps.tolist():
+            if step >= 0:
+                event = events.objects[step].event
+                made[step] = predictor.predict(event.input, event.group, event.time)
+            else:
+                outcomes.append(predictor.learn(made[rows[~step]], labels.objects[~step].label))
+        regions, of_labels = kind.columns(made[: len(events)]), kind.columns([made[row] for row in rows])
+        judgements = Judgements.of(outcomes)
+    return Served(kind, events, regions), Judged(kind, labels, predictions, of_labels, judgements)

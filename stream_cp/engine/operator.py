@@ -20,6 +20,7 @@ from stream_cp.config.kind import kind_for
 from stream_cp.config.schema import Config
 from stream_cp.conformal.alarms.monitors import Alarm
 from stream_cp.conformal.storage import Saved
+from stream_cp.counting.tables import Judged, Served
 from stream_cp.counting.totals import Totals
 from stream_cp.engine import calibrate, comparisons, memory
 from stream_cp.engine.entries import WaitingLabel
@@ -31,7 +32,7 @@ from stream_cp.engine.hosting.learner import Learner
 from stream_cp.engine.intake import Intake
 from stream_cp.engine.lane import Lane, Ledger
 from stream_cp.engine.predictors import Calibrated
-from stream_cp.engine.results import Log, Results
+from stream_cp.engine.results import Letter, Log, Results
 from stream_cp.engine.stats import Stats
 from stream_cp.engine.variants import Router
 from stream_cp.errors import UsageError
@@ -170,6 +171,12 @@ class Operator:
 
         The `known` labels are counted already, and go first to any variant that still waits for them.
         """
+        return self.count(*self.join(records, final=final, known=known))
+
+    def join(
+        self, records: Sequence[Decoded], *, final: bool = False, known: Sequence[WaitingLabel] = ()
+    ) -> tuple[Served, Judged, list[Letter]]:
+        """The first half of `apply`: it joins and calibrates."""
         intake, log = self._intake, Log()
         intake.begin(
             [each.record for each in known] + [each for each in records if type(each) is Record], log
@@ -182,18 +189,22 @@ class Operator:
         if final:
             intake.sweep(final=True)
         served, judged = calibrate.as_tables(log, self.kind, planned_for)
-        results = Results(served, judged, intake.letters, [], [], self.outputs)
+        log.served, log.judged = [], []  # the intake keeps the log until the next batch
+        return served, judged, intake.letters
+
+    def count(self, served: Served, judged: Judged, letters: list[Letter]) -> Results:
+        """The second half of `apply`: it monitors and counts, and writes the tables' changes."""
+        results = Results(served, judged, letters, [], [], self.outputs)
         for name, lane in self.lanes.items():
             counted, alarms = lane.count(served, judged)
             results.counted.extend(filter(None, [counted]))
             results.alarms.extend((_naming(name, alarm), source) for alarm, source in alarms)
         for part in self.parts():
             part.tables.end()
-        if isinstance(intake, Router):
+        if self.config.events.variant:
             comparisons.compare(
                 judged, self.kind, self.tables.store["compared"], self.config, self.ledger.totals
             )
-        log.served, log.judged = [], []  # the intake keeps the log until the next batch
         if self.storage.failure:  # the join may have taken it for an error of the user's code
             raise self.storage.failure
         return results

@@ -45,8 +45,12 @@ class Predictor(Protocol):
         """Asked for only with `labels.revise_within`."""
 
     @property
+    def can_answer_later(self) -> bool:
+        """Whether the join could do without its answers, so that it can take a batch after the join."""
+
+    @property
     def takes_plans(self) -> bool:
-        """Whether its `template` can calibrate a whole batch after the join, as calibrate.py says."""
+        """Whether it can, and its `template` then works on arrays, as calibrate.py says."""
 
     def predict(self, input: Any, group: str | None, time: float | None, /) -> Any: ...
 
@@ -104,9 +108,8 @@ class Calibrated:
         self.predict = self._predict_as_served if config.events.threshold else self._predict_own
         self.learn: Callable[[Any, Any], Judgement] = self.machine.update
         needs_answers = config.events.variant or config.labels.revise_within or config.events.threshold
-        self.takes_plans = (
-            decoder_checks and takes_plans(self.machine) and not (needs_answers or kind.predict_options)
-        )
+        self.can_answer_later = decoder_checks and not needs_answers
+        self.takes_plans = self.can_answer_later and takes_plans(self.machine) and not kind.predict_options
         self.corrections, self._revises = Corrections(self.machine), bool(config.labels.revise_within)
 
     def monitor(self, judged: Judged) -> Monitored:

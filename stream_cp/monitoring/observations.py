@@ -14,7 +14,6 @@ class Observations:
         self.expected_misses = 0.0
 
     def add(self, results: Results) -> None:
-        judged = results.judged.first()
         self.sizes += results.served.bounded_sizes.tolist()
         if judged := results.judged.first():
             self.delays += judged.rows["delay"].tolist()

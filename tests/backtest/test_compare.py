@@ -10,6 +10,7 @@ import pytest
 from stream_cp import compare, replay
 from stream_cp.backtest import choices, comparing
 from stream_cp.backtest.io.inputs import Data
+from stream_cp.engine.operator import Operator
 from stream_cp.monitoring.verdict import as_dict
 from tests.backtest.streams import CLASSIFICATION, REGRESSION, deliveries, photos
 from tests.command import stream_cp
@@ -146,3 +147,20 @@ def test_each_choice_fares_as_in_a_replay_of_its_own(tried):
     for row in rows:
         settings = {key: value for key, value in (base | row.choice.settings).items() if value is not None}
         assert as_dict(row.summary, row.verdict) == replay(frame, settings, delay=3).summary, settings
+
+
+def test_choices_that_only_calibrate_differently_share_one_join(monkeypatch):
+    """Most labels expire here, and the rest wait through several batches."""
+    frame = deliveries(drift=3)
+    base = REGRESSION | {"events.time": "t", "labels.time": "labelled_at", "labels.wait": "20m"}
+    tried = {"calibration.adapt": ["off", "auto"], "calibration.smoothed": [False, True]}
+    join, joined = Operator.join, set()
+    monkeypatch.setattr(
+        Operator, "join", lambda own, *given, **more: joined.add(own) or join(own, *given, **more)
+    )
+    rows = comparing.compare(Data(frame), choices.combinations(base, tried, print), 0, print)
+    assert (len(rows), len(joined)) == (4, 1)
+    for row in rows:
+        own = replay(frame, base | row.choice.settings).summary
+        assert as_dict(row.summary, row.verdict) == own
+        assert own["expired"] > own["joined"] > 100

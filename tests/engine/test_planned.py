@@ -29,7 +29,7 @@ def served(settings, size):
 @pytest.mark.parametrize("settings", SETTINGS)
 def test_the_outputs_and_the_state_are_the_same(settings, monkeypatch):
     follow, plans = planned.follow, []
-    monkeypatch.setattr(planned, "follow", lambda machine, plan: plans.append(plan) or follow(machine, plan))
+    monkeypatch.setattr(planned, "follow", lambda *given: plans.append(given) or follow(*given))
     plain = served(settings, FEWEST_PLANNED - 1)
     assert not plans
     for size in (FEWEST_PLANNED, 5_000):

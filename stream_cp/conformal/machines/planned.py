@@ -17,17 +17,13 @@ from stream_cp.conformal.machines.base import ConfidenceMachine, Judgements
 from stream_cp.conformal.machines.intervals import IntervalMachine, PredictionInterval
 
 
-class Plan(NamedTuple):
-    """A batch's events, and the labels that come among them."""
+class Order(NamedTuple):
+    """The order of a batch's events and labels."""
 
-    centres: Array
-    groups: Sequence[Hashable]
-    labels: Array
-    # For each label: how many of the events come before it, and its region's index. The events' own regions
-    # are first, and then those that are `earlier` than the batch.
-    positions: Array
+    # The number of an event, or the inverted bits of the number of a label.
+    steps: Array
+    # The index of each label's region. The events' own are first, and then those from before the batch.
     regions: Array
-    earlier: Columns[PredictionInterval]
 
 
 def takes_plans(machine: ConfidenceMachine[Any]) -> bool:
@@ -39,17 +35,24 @@ def takes_plans(machine: ConfidenceMachine[Any]) -> bool:
     return options.score == "absolute" and options.side == "both" and not is_shaped
 
 
-def follow(machine: ConfidenceMachine[Any], plan: Plan) -> tuple[Columns[Any], Columns[Any], Judgements]:
+def follow(
+    machine: ConfidenceMachine[Any],
+    order: Order,
+    centres: Array,
+    groups: Sequence[Hashable],
+    labels: Array,
+    earlier: Columns[PredictionInterval],
+) -> tuple[Columns[Any], Columns[Any], Judgements]:
     """The events' regions, the labels' regions, and how those fared."""
-    strata, events, groups, earlier = machine._strata, len(plan.centres), plan.groups, plan.earlier.objects
-    score_array = np.abs(plan.labels - np.append(plan.centres, plan.earlier["prediction"])[plan.regions])
-    scores, rows, cached, add = score_array.tolist(), plan.regions.tolist(), strata.cached, strata.add
+    strata, events, waited = machine._strata, len(centres), earlier.objects
+    score_array = np.abs(labels - np.append(centres, earlier["prediction"])[order.regions])
+    scores, rows, cached, add = score_array.tolist(), order.regions.tolist(), strata.cached, strata.add
     bounds, sizes, statuses = [0.0] * events, [0] * events, np.full(events, None)
     statuses.fill("calibrated")
     marks: list[tuple[int, ...]] = [()] * events
     offers: list[tuple[Any, ...]] = [()] * events
     keys = []
-    for step in np.insert(np.arange(events), plan.positions, ~np.arange(len(rows))).tolist():
+    for step in order.steps.tolist():
         if step >= 0:
             own = cached.get(groups[step])
             if own is not None and (own.pool.size < own.stands_until or own.renew_threshold()):
@@ -61,12 +64,12 @@ def follow(machine: ConfidenceMachine[Any], plan: Plan) -> tuple[Columns[Any], C
             if offered or machine._adapts:
                 marks[step], offers[step] = (mark,), (offered,) if offered else ()
         elif (row := rows[~step]) >= events:
-            region = earlier[row - events]
+            region = waited[row - events]
             is_plain = region._pooled and not (region._marks or strata.adapting)
             keys.append(
                 add(region.group, None, scores[~step])
                 if is_plain
-                else machine.update(region, plan.labels.item(~step))[3]
+                else machine.update(region, labels.item(~step))[3]
             )
         else:
             group, score = groups[row], scores[~step]
@@ -77,12 +80,12 @@ def follow(machine: ConfidenceMachine[Any], plan: Plan) -> tuple[Columns[Any], C
             keys.append(add(group, None, score))
     radii = np.array(bounds)
     columns = {
-        "lower": -reach(-plan.centres, radii) + 0.0,  # adding zero turns -0.0 into 0.0
-        "upper": reach(plan.centres, radii),
+        "lower": -reach(-centres, radii) + 0.0,  # adding zero turns -0.0 into 0.0
+        "upper": reach(centres, radii),
         "confidence_level": np.full(events, machine.level.value),
         "pool_size": np.array(sizes, int),
         "status": statuses,
-        "prediction": plan.centres,
+        "prediction": centres,
         "group": np.fromiter(groups, object, events),
         "adjusted": np.full(events, None),
         "_one_off": np.zeros(events, bool),
@@ -95,8 +98,8 @@ def follow(machine: ConfidenceMachine[Any], plan: Plan) -> tuple[Columns[Any], C
         return [*map(PredictionInterval, *first, repeat(1.0), group, own_marks, *unused, own_offers)]
 
     served = Columns(events, columns.__getitem__, regions)
-    judged = served.followed_by(plan.earlier).take(plan.regions)
-    covered = (judged["lower"] <= plan.labels) & (plan.labels <= judged["upper"])
+    judged = served.followed_by(earlier).take(order.regions)
+    covered = (judged["lower"] <= labels) & (labels <= judged["upper"])
     return (
         served,
         judged,

@@ -50,7 +50,7 @@ class Learner:
     """The `Predictor` for a model that learns. It teaches a copy of `model`."""
 
     role: Final = "learning"
-    takes_plans = False
+    can_answer_later = takes_plans = False
 
     def __init__(self, model: Any, adapter: HostedAdapter, config: Config, kind: Kind[Any]) -> None:
         self.pending_type: Any = Example[kind.region_type]  # type: ignore[name-defined]
