@@ -107,7 +107,7 @@ $(TOOLS): pyproject.toml
 
 $(PEERS): pyproject.toml benchmarks/requirements.txt
 	$(PYTHON) -m venv $(@D)
-	$(@D)/bin/pip install --quiet --editable '.[confluent,files]' --requirement benchmarks/requirements.txt
+	$(@D)/bin/pip install --quiet --editable '.[confluent]' --requirement benchmarks/requirements.txt
 	@touch $@
 
 # Apart from the other peers, since it needs an older confluent-kafka than stream-cp takes.

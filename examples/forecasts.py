@@ -1,6 +1,6 @@
 """An interval for each step ahead: around a River forecaster, and for many series from a file.
 
-Both data sets ship with River. It needs the extra `files`. Run it with: python examples/forecasts.py
+Both data sets ship with River. Run it with: python examples/forecasts.py
 """
 
 from datetime import timedelta

@@ -19,7 +19,6 @@ from stream_cp.backtest.event_table import RegionTable
 from stream_cp.backtest.io import saving
 from stream_cp.backtest.io.frames import FrameSource
 from stream_cp.backtest.io.inputs import Data, Inputs
-from stream_cp.backtest.io.reading import from_the_extra
 from stream_cp.backtest.io.region_frames import as_frame
 from stream_cp.backtest.notices import Notices, announce
 from stream_cp.backtest.replay import Replay
@@ -65,7 +64,7 @@ class Backtest:
         It is a frame of the library that the data came in, or of pandas for a path. Rows from a pandas frame
         keep their index.
         """
-        frame = as_frame(self._table, self._library or from_the_extra("pandas", "a frame of regions"))
+        frame = as_frame(self._table, self._library or import_module("pandas"))
         if self._index is not None:
             places = self._table.numbering.places
             in_order = np.array_equal(places, np.arange(len(self._index)))
@@ -201,7 +200,7 @@ def compare(
     are those of `replay`. All rows are measured on the same events. `best` marks the one with the smallest
     regions whose verdict is "holds". It is chosen on this same data, so expect a little less from it later.
     """
-    library = _library_of(data) or from_the_extra("pandas", "a frame of results")
+    library = _library_of(data) or import_module("pandas")
     tried = choices.combinations(loading.settings(config), settings, warn)
     rows = comparing.compare(Data(data, labels, encoding, columns, sort), tried, _checked(delay), warn)
     table = comparing.as_columns(rows)

@@ -53,7 +53,8 @@ class Replay:
     def resume(self, bookmark: Bookmark) -> None:
         config, self._numbered = self.operator.config, bookmark.numbered
         claims_kept = config.labels.latest_ids if config.events.variant else 0
-        self._schedule = Schedule(self._delay, bookmark, bookmark.events, claims_kept)
+        id_parts = max(len(config.events.ids), len(config.labels.ids))
+        self._schedule = Schedule(self._delay, bookmark, bookmark.events, claims_kept, id_parts)
 
     def bookmark(self, interruption: Interruption | None = None) -> Bookmark:
         waiting, events = asdict(self._schedule.waiting()), self._schedule.events

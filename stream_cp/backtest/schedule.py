@@ -1,7 +1,9 @@
 """Holds each label of a backtest back until the moment at which a worker would have got it."""
 
+import re
 from collections import OrderedDict
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
+from functools import lru_cache
 from itertools import chain, compress, count
 from math import inf, nan
 from typing import Any
@@ -12,10 +14,15 @@ from numpy.typing import NDArray
 
 from stream_cp.conformal.mistakes import warn
 from stream_cp.formats.codec import Decoded
+from stream_cp.formats.fields import parts_of
 from stream_cp.formats.records import Record, StoredLabel
+from stream_cp.formats.times import as_instant
 
 # Two clocks may differ by this much, so a label that far ahead of its event gets no warning.
 SKEW_SECONDS = 60.0
+
+_HAS_A_DATE = re.compile(r"(?:^|/)\d{4}(?:[-/.]|%2F)\d").search
+_as_instant = lru_cache(maxsize=2**14)(as_instant)
 
 Floats = NDArray[np.float64]
 Indices = NDArray[np.intp]
@@ -38,17 +45,19 @@ class Schedule:
 
     A label waits for its event, then for `delay` more events, and then for its own time if it has one.
     It is released just before the first event that is later than it, as a worker merges its two topics.
+    A labels file may spell a time in an id in another way than the events do: the label takes its event's id.
     """
 
-    def __init__(self, delay: int, waiting: Waiting, events: int, claims_kept: int) -> None:
+    def __init__(self, delay: int, waiting: Waiting, events: int, claims_kept: int, id_parts: int) -> None:
+        self._id_parts = id_parts
         self._claimed, self._claims_kept = OrderedDict.fromkeys(waiting.claimed), claims_kept
         self._delay, self.events, self._skew_allowed = delay, events, SKEW_SECONDS
         # The labels that have had their event, their times or NaN, and the number of the event at which
         # each one's delay is over. That is a half for a label that has no delay to wait for.
         self._labels, self._times, self._due = _objects([]), np.empty(0), np.empty(0)
         # An id's first label, and any others. Few ids have others, so those are kept apart to save memory.
-        self._unclaimed: dict[str, Record] = {}
-        self._repeats: dict[str, list[Record]] = {}
+        self._unclaimed: dict[Hashable, Record] = {}
+        self._repeats: dict[Hashable, list[Record]] = {}
         self._hold([label.to_record() for label in waiting.timed], events + 0.5)
         due = [max(number + delay, events + 1) for number, _ in waiting.held]
         self._hold([label.to_record() for _, label in waiting.held], due)
@@ -87,11 +96,11 @@ class Schedule:
         """
         claims = []
         for index, event in enumerate(events if self._unclaimed or self._claimed else ()):
-            if first := self._unclaimed.pop(event.id, None):
+            if first := self._unclaimed.pop(key := self._key(event.id), None):
                 self._claim(event.id)
-                claims.append((index, first))
-                if self._repeats:
-                    claims += [(index, each) for each in self._repeats.pop(event.id, ())]
+                for label in (first, *self._repeats.pop(key, ())):
+                    label.id = event.id
+                    claims.append((index, label))
             if first or event.id in self._claimed:
                 event.label = None
         return claims
@@ -179,10 +188,13 @@ class Schedule:
         return [*chain(self._unclaimed.values(), *self._repeats.values())]
 
     def _wait_for_event(self, label: Record) -> None:
-        if type(label.message.fields) is dict:  # a row of text, whose cells are not needed again
+        if label.message.fields is not None and label.message.value:  # a row of text: let go of its piece
             label = StoredLabel.of(label).to_record()
-        if self._unclaimed.setdefault(label.id, label) is not label:
-            self._repeats.setdefault(label.id, []).append(label)
+        if self._unclaimed.setdefault(key := self._key(label.id), label) is not label:
+            self._repeats.setdefault(key, []).append(label)
+
+    def _key(self, id: str) -> Hashable:
+        return (*map(_as_instant, parts_of(id, self._id_parts)),) if _HAS_A_DATE(id) else id
 
     def _warn_of_skew(self, labels: Sequence[Record], times: Floats, of_events: Floats) -> None:
         if (is_early := times < of_events - self._skew_allowed).any():

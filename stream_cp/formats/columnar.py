@@ -7,24 +7,24 @@ what is wrong. A record that it accepts is exactly what the general decoder woul
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
-from functools import partial
 from itertools import groupby, repeat
 from typing import Annotated, Any, NamedTuple
 
 import msgspec
+import numpy as np
 from msgspec import Meta
 
 from stream_cp.config.schema import Config
 from stream_cp.conformal.values import Closed
-from stream_cp.formats.fields import as_slice, joined
+from stream_cp.formats.fields import as_id, as_slice, joined
 from stream_cp.formats.parsing import ENVELOPE_FIELDS
 from stream_cp.formats.paths import is_top_level
 from stream_cp.formats.predictions import prediction_finder
-from stream_cp.formats.records import Message, Piece, Record, TableRow
-from stream_cp.formats.times import plain_times, time_reader
+from stream_cp.formats.records import Message, Piece, Record, TableRow, Use
+from stream_cp.formats.times import SecondsColumn, plain_times, time_reader
 from stream_cp.formats.typed_json import JsonParser, Parsed, Shape
 from stream_cp.kinds.base import Kind
-from stream_cp.kinds.values import MAX_TEXT_LENGTH, as_class
+from stream_cp.kinds.values import MAX_TEXT_LENGTH, Cell, as_class
 
 _Id = (
     Annotated[str, Meta(min_length=1, max_length=MAX_TEXT_LENGTH)]
@@ -70,6 +70,8 @@ class ColumnDecoder:
         self._json = JsonParser(in_json if is_plain else None, self._shapes[1])
         self._plain_labels: Any = kind.plain_label_type and list[kind.plain_label_type | None]  # type: ignore[name-defined]
         self._find_prediction = prediction_finder(config)
+        self._uses: dict[str, Use] = {"id": "id", "time": "time", "label_time": "time"}
+        self._uses["label"] = "number" if kind.has_intervals else "any"
 
     def decode(self, messages: Sequence[Message]) -> list[Record | None]:
         """A record for each message, or None where it declines."""
@@ -180,37 +182,40 @@ class ColumnDecoder:
                 continue
             paths = {name: path for name, path in shape.paths.items() if name != "prediction"}
             if all(map(is_top_level, paths.values())):
-                piece = piece.take([messages[row].position for row in rows])
+                numbers: Any = np.array([messages[row].position for row in rows])
                 columns = {
-                    name: piece.column(path, as_time=name.endswith("time")) for name, path in paths.items()
+                    name: piece.column(path, numbers, self._uses.get(name, "any"))
+                    for name, path in paths.items()
                 }
-                columns["id"] = _each_converted(columns["id"], shape.types["id"])
+                columns["id"] = _table_ids(columns["id"])
                 if not is_labels:
-                    columns["prediction"] = self._predictions(piece, shape.types["prediction"])
+                    columns["prediction"] = self._predictions(piece, numbers, shape.types["prediction"])
                 yield Parsed(rows, columns, not is_labels)
 
-    def _predictions(self, piece: Piece, plain_type: Any) -> Column:
+    def _predictions(self, piece: Piece, numbers: Sequence[int], plain_type: Any) -> Column:
         found = self._find_prediction({name: _Named(name) for name in piece.names}, Message(None))
         if isinstance(found, _Named):
-            return self._read_predictions(_each_converted(piece.column(found.column), plain_type))
+            values = piece.column(found.column, numbers, "number")
+            try:
+                return self._read_predictions(msgspec.convert(values, list[plain_type]))
+            except ValueError:
+                return _each(self._kind.read_prediction, values)
         if isinstance(found, dict) and all(isinstance(each, _Named) for each in found.values()):
             with suppress(ValueError):
-                return self._kind.read_matrix(
-                    [*found], piece.matrix([each.column for each in found.values()])
-                )
-        return [None] * len(piece)
+                names = [each.column for each in found.values()]
+                return self._kind.read_matrix([*found], piece.matrix(names, numbers))
+        return [None] * len(numbers)
 
 
 def _given(paths: dict[str, Any]) -> dict[str, Any]:
     return {name: path for name, path in paths.items() if path is not None}
 
 
-def _each_converted(values: Column, type: Any) -> Column:
-    try:
-        converted: Column = msgspec.convert(values, list[type])
-    except ValueError:
-        return _each(partial(msgspec.convert, type=type), values)
-    return converted
+def _table_ids(values: Column) -> Column:
+    if {*map(type, values)} <= {str, int, type(None)}:
+        with suppress(ValueError):
+            return msgspec.convert(values, list[_Id | None])
+    return _each(as_id, values)
 
 
 def _each(read: Callable[[Any], Any], values: Column) -> Column:
@@ -228,7 +233,7 @@ def _each(read: Callable[[Any], Any], values: Column) -> Column:
 
 def _by_distinct(read: Callable[[Any], Any], values: Column) -> Column:
     """As `_each`, but each distinct value is read once. They must be of one type, since 1 equals True."""
-    if {*map(type, values)} - {type(None)} not in ({str}, {int}, {bool}, set()):
+    if {*map(type, values)} - {type(None)} not in ({str}, {Cell}, {int}, {bool}, set()):
         return _each(read, values)
     distinct = [*{*values} - {None}]
     return [*map(dict(zip(distinct, _each(read, distinct), strict=True)).get, values)]
@@ -260,7 +265,10 @@ def _ids(values: Column, odd: set[int], *, may_lack: bool = False) -> Column:
 
 
 def _read_times(values: Column, time_format: str | None) -> Column:
-    return plain_times(values, time_format) or _each(time_reader(time_format), values)
+    if type(values) is not SecondsColumn and None in values:
+        found = iter(_read_times([each for each in values if each is not None], time_format))
+        return [None if each is None else next(found) for each in values]
+    return plain_times(values, time_format) or _by_distinct(time_reader(time_format), values)
 
 
 def _times(

@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Callable, Collection, Sequence
-from typing import Any, Literal, Protocol, Self, get_args
+from typing import Any, Literal, Protocol, get_args
 
 import numpy as np
 from msgspec import Struct
@@ -76,34 +76,35 @@ class Message(Struct, frozen=True, gc=False):
         return Source(self.describe(self.position), self.value, self.key, self.timestamp, tuple(self.headers))
 
 
+# What a column is read for. "any" gives the values that `Piece.row` would.
+Use = Literal["id", "time", "number", "any"]
+
+
 class Piece(Protocol):
-    """Some rows of a frame or a Parquet file, in columns. Values have JSON's types, and None is missing."""
+    """Some rows of a table, in columns, which go by their numbers in the whole. None is a missing value."""
 
     @property
     def names(self) -> Collection[str]: ...
 
-    def __len__(self) -> int: ...
+    def row(self, number: int) -> dict[str, Any]:
+        """Its values have JSON's types, or are `Cell`s. Raises `BadRecord` if it has none."""
 
-    def take(self, numbers: Sequence[int]) -> Self:
-        """The rows that have these numbers in the whole table."""
+    def column(self, name: str, numbers: Sequence[int], use: Use) -> list[Any]:
+        """All None if it has no such column. Typed times come as a `SecondsColumn`."""
 
-    def row(self, number: int) -> dict[str, Any]: ...
-
-    def column(self, name: str, *, as_time: bool = False) -> list[Any]:
-        """All None if it has no such column. `as_time` gives a column of times as a `SecondsColumn`."""
-
-    def matrix(self, names: Sequence[str]) -> NDArray[np.float64]:
-        """These columns, with NaN for missing. Raises ValueError unless they hold numbers."""
+    def matrix(self, names: Sequence[str], numbers: Sequence[int]) -> NDArray[np.float64]:
+        """These columns, with NaN for missing. It may raise ValueError unless they hold numbers."""
 
 
 class TableRow(Message, frozen=True, gc=False):
-    """The row of the piece in `fields` whose number is `position`. Its `value` is empty."""
+    """The row of the piece in `fields` whose number is `position`. Its `value` is its text, or empty."""
 
     fields: Piece = None  # type: ignore[assignment]
 
     @property
     def source(self) -> Source:
-        return Source(self.describe(self.position), json.dumps(self.fields.row(self.position)).encode())
+        value = self.value or json.dumps(self.fields.row(self.position)).encode()
+        return Source(self.describe(self.position), value)
 
 
 class Typed(dict[str, Any]):

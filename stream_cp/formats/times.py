@@ -5,32 +5,57 @@ The type that a schema gives the time comes first, then the config's `time_forma
 
 import re
 import reprlib
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from functools import partial
-from operator import eq
+from itertools import repeat
+from operator import eq, itemgetter, sub
 from typing import Any, Self
 
+from msgspec import convert
+
 from stream_cp.config.time_formats import UNITS
-from stream_cp.kinds.values import Cell, from_cell
+from stream_cp.kinds.values import Cell, from_cell, is_number
 
 TimeReader = Callable[[Any], float]
 
+_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 # A little past the year 9999, where ISO 8601 ends.
 _MAX_SECONDS = 2.6e11
-# A date with no dashes, and perhaps its time to the second or millisecond.
-_COMPACT_DATE = re.compile(r"(19|20)\d\d(0[1-9]|1[0-2])(0[1-9]|[12]\d|3[01])(\d{6}|\d{9})?")
+# A date with no dashes, and perhaps its time to the minute, second or millisecond.
+_DAY = r"(19|20)\d\d(0[1-9]|1[0-2])(0[1-9]|[12]\d|3[01])"
+_COMPACT_DATE = re.compile(rf"{_DAY}(([01]\d|2[0-3])[0-5]\d|\d{{6}}|\d{{9}})?")
+# Digits that one alone leaves in doubt, since a count of seconds passes through them, with their patterns.
+_CALENDAR_DIGITS = {
+    r"(19|20)\d\d": "%Y",
+    r"(19|20)\d\d(0[1-9]|1[0-2])": "%Y%m",
+    _DAY: "%Y%m%d",
+    rf"{_DAY}([01]\d|2[0-3])": "%Y%m%d%H",
+    rf"{_DAY}([01]\d|2[0-3])[0-5]\d": "%Y%m%d%H%M",
+}
 # Numbers that are no such date, with how many of them make a second.
-_PLAIN_RANGES = (0, 1e7, 1), (1e8, 1e11, 1), (1e11, 1e13, 1_000)
+_PLAIN_RANGES = (0, 1e7, 1), (1e8, 1e11, 1), (2.1e11, 1e13, 1_000)
 _YEAR_FIRST = re.compile(
-    r"(\d{4})[-/.](\d\d?)[-/.](\d\d?)(?:[ T](\d\d?)(:[\d:.]+) ?(UTC|GMT|Z|[+-][\d:]+)?)?", re.ASCII
+    r"(\d{4})[-/.](\d\d?)(?:[-/.](\d\d?)(?:[ T](\d\d?)(:[\d:.]+) ?(UTC|GMT|Z|[+-][\d:]+)?)?)?", re.ASCII
 )
 _SET_A_FORMAT = ": set time_format to say how it is written. [events] and [labels] each have their own"
 
 
 class TimeText(str):
     """ISO 8601 text that stands for a value which its schema declares to be a time."""
+
+
+class PeriodText(TimeText):
+    """The name of a period, such as "2025Q1". As a time it is the period's `start`, in seconds."""
+
+    start: float
+
+    @classmethod
+    def of(cls, name: str, start: float) -> Self:
+        period = cls(name)
+        period.start = start
+        return period
 
 
 class TimeCount(int):
@@ -59,24 +84,54 @@ class LikelyDays(int):
     """A small whole number in a database row that came without its schema. As a time, it is a date."""
 
 
+_TYPED = TimeText, PeriodText, TimeCount, Seconds
+
+
 def time_reader(time_format: str | None) -> TimeReader:
     """The function that reads times of this format."""
     if time_format is None:
         return as_time
     read = partial(_count if time_format in UNITS else _by_pattern, time_format)
-    return lambda value: as_time(value) if isinstance(value, (TimeText, TimeCount, Seconds)) else read(value)
+    return lambda value: as_time(value) if isinstance(value, _TYPED) else read(value)
 
 
 def plain_times(values: list[Any], time_format: str | None) -> list[float | None] | None:
-    """A column's times, if it has only numbers of a size that leaves no doubt of their unit."""
+    """A column's times, if it has only ISO 8601, or numbers of a size that leaves no doubt of their unit."""
     if type(values) is SecondsColumn:
         return values
-    if time_format is None and {*map(type, values)} in ({float}, {int}) and all(map(eq, values, values)):
+    types = set() if time_format else {*map(type, values)}
+    if types == {str}:
+        with suppress(ValueError, OverflowError, TypeError, IndexError):
+            if {*map(itemgetter(4), values)} == {"-"}:
+                moments = [*map(datetime.fromisoformat, values)]
+                epoch = _EPOCH if moments[0].tzinfo else _EPOCH.replace(tzinfo=None)
+                return [*map(timedelta.total_seconds, map(sub, moments, repeat(epoch)))]
+        with suppress(ValueError):
+            values, types = convert(values, list[float], strict=False), {float}
+    if types in ({float}, {int}) and all(map(eq, values, values)):
         least, most = min(values), max(values)
         for start, stop, unit in _PLAIN_RANGES:
             if start <= least and most < stop:
                 return [value / unit for value in values]
     return None
+
+
+def calendar_pattern(values: Iterable[Any]) -> str | None:
+    """The `time_format` that reads all these times as the digits of a calendar, if there is one.
+
+    >>> calendar_pattern([202503, "202504"]), calendar_pattern([202512, 202513])
+    ('%Y%m', None)
+    """
+    digits = [_digits(value) for value in values if value is not None and type(value) not in _TYPED]
+    fits = (form for form in _CALENDAR_DIGITS if digits and all(re.fullmatch(form, each) for each in digits))
+    return _CALENDAR_DIGITS.get(next(fits, ""))
+
+
+def as_instant(text: str) -> str | float:
+    """A part of an id in the form that all spellings of it share: a date or a time as its seconds."""
+    with suppress(ValueError):
+        return as_time(text) if _YEAR_FIRST.match(text) and not is_number(text) else text
+    return text
 
 
 def as_time(value: Any) -> float:
@@ -87,6 +142,8 @@ def as_time(value: Any) -> float:
     """
     if type(value) is Seconds:
         return float(value)
+    if type(value) is PeriodText:
+        return value.start
     if isinstance(value, str):  # numbers first, since some strings of digits also parse as ISO
         value = from_cell(Cell(value))
     if isinstance(value, str):
@@ -95,7 +152,7 @@ def as_time(value: Any) -> float:
         with suppress(ValueError, OverflowError):
             return _seconds(datetime.fromisoformat(_as_iso(value)))
     elif type(value) in (int, float) and (size := abs(value)) < 1e20:
-        if not 1e8 <= value < 1e13 and _COMPACT_DATE.fullmatch(f"{value:.0f}"):
+        if not (1e8 <= value < 1e11 or 2.1e11 <= value < 1e13) and _COMPACT_DATE.fullmatch(f"{value:.0f}"):
             raise ValueError(
                 f"{value:.0f} could be a date or an epoch time: write a date with dashes, or set time_format"
             )
@@ -120,7 +177,7 @@ def _as_iso(text: str) -> str:
         return text
     year, month, day, hour, rest, zone = parts.groups("")
     time = hour and f" {hour:0>2}{rest}{'+00:00' if zone in ('UTC', 'GMT') else zone}"
-    return f"{year}-{month:0>2}-{day:0>2}{time}"
+    return f"{year}-{month:0>2}-{day or 1:0>2}{time}"
 
 
 def _count(unit: str, value: Any) -> float:
@@ -135,9 +192,14 @@ def _count(unit: str, value: Any) -> float:
 
 def _by_pattern(pattern: str, value: Any) -> float:
     try:
-        return _seconds(datetime.strptime(str(value), pattern))
+        return _seconds(datetime.strptime(_digits(value), pattern))
     except (ValueError, OverflowError):
         raise ValueError(f"{reprlib.repr(value)} does not match time_format {pattern!r}") from None
+
+
+def _digits(value: Any) -> str:
+    """A column of whole numbers turns into floats when one is missing."""
+    return str(value).removesuffix(".0") if type(value) is float else str(value)
 
 
 def _seconds(moment: datetime) -> float:

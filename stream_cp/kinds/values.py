@@ -18,7 +18,8 @@ NOT_FINITE = {"nan", "inf", "+inf", "-inf", "infinity", "-infinity"}
 # What Debezium writes for a large column that an update did not change.
 UNAVAILABLE = "__debezium_unavailable_value"
 
-_DECIMAL = re.compile(r"[+-]?(\d+(\.\d*)?|\.\d+)([eE][+-]?\d+)?", re.ASCII)
+DECIMAL = r"[+-]?(\d+(\.\d*)?|\.\d+)([eE][+-]?\d+)?"
+_DECIMAL = re.compile(DECIMAL, re.ASCII)
 _WHOLE = re.compile(r"(-?\d+)\.0+", re.ASCII)
 
 

@@ -2,7 +2,6 @@
 
 import bz2
 import csv
-import sys
 import zipfile
 from pathlib import Path
 
@@ -89,17 +88,6 @@ def test_a_sheets_bad_cell_is_named_and_its_total_and_far_corner_do_no_harm(tmp_
     assert (regions["prediction"].tolist(), regions["label"][0]) == ([1, 3], 2.5)
     assert "data.xlsx, sheet 'Sheet', row 3: 'prediction'" in str(caught[0].message)
     assert "row 6: the last row is a total" in str(caught[1].message)
-
-
-@pytest.mark.parametrize(("reader", "library"), [("parquet", "pyarrow"), ("excel", "openpyxl")])
-def test_without_the_extra_one_sentence_says_what_to_install(tmp_path, monkeypatch, reader, library):
-    getattr(deliveries(), f"to_{reader}")(tmp_path / "data.xlsx")
-    monkeypatch.delitem(sys.modules, f"stream_cp.backtest.io.{reader}", raising=False)
-    monkeypatch.setitem(sys.modules, library, None)
-    with pytest.raises(
-        ValueError, match=r"data.xlsx needs the extra `files`: run `pip install '.\[files\]'`"
-    ):
-        replay(tmp_path / "data.xlsx", REGRESSION)
 
 
 @pytest.mark.parametrize("name", ["regions.parquet", "regions.csv", "regions.csv.gz"])

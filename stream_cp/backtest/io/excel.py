@@ -1,30 +1,31 @@
-"""Reads one sheet of an Excel workbook, a row at a time. It needs the extra `files`."""
+"""Reads one sheet of an Excel workbook, a piece at a time."""
 
 import json
+import re
 import warnings
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing
+from functools import partial
 from itertools import chain, islice
 from typing import IO, Any
 
 import openpyxl
+import pyarrow as pa
 
-from stream_cp.backtest.io import header, rows
-from stream_cp.backtest.io.cells import CellReader
-from stream_cp.backtest.io.decimals import DecimalMarks
-from stream_cp.backtest.io.sources import Reading
+from stream_cp.backtest.io import header
+from stream_cp.backtest.io.cells import Cells, TextPiece
+from stream_cp.backtest.io.sources import Batches, Reading
 from stream_cp.backtest.io.typed_cells import plain_value, whole_id
 from stream_cp.conformal.mistakes import warn
 from stream_cp.errors import RunError, UsageError
-from stream_cp.formats.records import BadRecord, Message, Source
+from stream_cp.formats.records import BadRecord, Message
 
 # Excel's own limits.
 MAX_ROWS, MAX_COLUMNS = 2**20, 2**14
+_CELLS_AT_A_TIME = 50_000
 
 
-def messages(
-    stream: IO[bytes], name: str, reading: Reading, on_progress: Callable[[float], None]
-) -> Iterator[Message]:
+def batches(stream: IO[bytes], name: str, reading: Reading, on_progress: Callable[[float], None]) -> Batches:
     """A message for each row of the sheet that fits the config best.
 
     A formula gives the value that was saved with it. `on_progress` is told the share of rows read.
@@ -40,7 +41,7 @@ def messages(
             if len(fitting) > 1:
                 warn(f"{name} has several sheets that fit, and only {fitting[0].title!r} is read")
             for sheet in fitting[:1]:
-                yield from sheet.messages(on_progress)
+                yield from sheet.batches(on_progress)
     except (RunError, UsageError, Warning):
         raise
     except Exception as error:  # the library raises many types for a damaged workbook
@@ -58,27 +59,37 @@ class _Sheet:
         self.top = [(number, cells) for number, cells in enumerate(first, 1) if _is_filled(cells)]
         self.fit = max((header.count_known(cells, reading) for _, cells in self.top), default=0)
 
-    def messages(self, on_progress: Callable[[float], None]) -> Iterator[Message]:
+    def batches(self, on_progress: Callable[[float], None]) -> Batches:
         start, columns = self._header()
-        reader = CellReader(columns, DecimalMarks([], "."), self._reading)
-        ids = self._reading.config.id_paths
-
-        def read(column: str, cell: Any, place: str) -> Any:
-            if type(cell) is str:
-                return reader.read(column, cell.strip(), place)
-            return whole_id(cell) if column in ids else cell
-
-        for source, cells in rows.refusing_a_total(self._rows(start, len(columns), on_progress)):
-            fields: dict[str, Any] | BadRecord = (
-                {
-                    name: read(name, cell, source.place)
-                    for name, cell in zip(columns, cells, strict=True)
-                    if name
-                }
-                if isinstance(cells, list)
-                else cells
+        cells, rows = Cells(columns, self._reading, "."), self._rows(start, len(columns), on_progress)
+        ahead = [*islice(rows, 1)]
+        while ahead:
+            some = [*ahead, *islice(rows, _CELLS_AT_A_TIME // len(columns))]
+            ahead, (last, (first, *_)) = [*islice(rows, 1)], some[-1]
+            is_total = not ahead and re.fullmatch(header.TOTAL, str(first), re.IGNORECASE)
+            yield self._messages(
+                cells, some, {last: BadRecord("bad_row", header.A_TOTAL)} if is_total else {}
             )
-            yield Message(source.value, None, None, self._reading.of_labels, source.place, fields=fields)
+
+    def _messages(
+        self, cells: Cells, rows: list[tuple[int, list[Any]]], errors: dict[int, BadRecord]
+    ) -> list[Message]:
+        """Text is typed as in a CSV file. Any other cell has its type already."""
+        columns = [
+            *zip(*([None] * len(row) if number in errors else row for number, row in rows), strict=True)
+        ]
+        texts = [
+            pa.array([each if type(each) is str else None for each in all], pa.string()) for all in columns
+        ]
+        given = {
+            name: [
+                None if type(each) is str else whole_id(each) if name in cells.ids else each for each in all
+            ]
+            for name, all in zip(cells.columns, columns, strict=True)
+        }
+        describe, numbers = partial("{}, row {}".format, self._name), [number for number, _ in rows]
+        piece = TextPiece(cells, texts, numbers, describe, errors, given)
+        return piece.messages([json.dumps(row).encode() for _, row in rows])
 
     def _header(self) -> tuple[int, list[str]]:
         """The number of the first row of records, and the columns' names."""
@@ -88,14 +99,15 @@ class _Sheet:
         names = ["" if cell is None else str(cell).strip() for cell in islice(cells, MAX_COLUMNS)]
         return number + 1, header.columns(names, f"{self._name}, row {number}", self._reading)
 
-    def _rows(self, start: int, width: int, on_progress: Callable[[float], None]) -> Iterator[rows.Row]:
+    def _rows(
+        self, start: int, width: int, on_progress: Callable[[float], None]
+    ) -> Iterator[tuple[int, list[Any]]]:
         for number, found in enumerate(self._sheet.iter_rows(start, None, 1, width, values_only=True), start):
             if number > MAX_ROWS:
                 raise RunError(f"{self._name} has rows past the limit of {MAX_ROWS:,}")
             if _is_filled(found):
                 on_progress(number / max(self._stated_rows or MAX_ROWS, number))
-                cells = [*map(plain_value, islice(chain(found, [None] * width), width))]
-                yield Source(f"{self._name}, row {number}", json.dumps(cells).encode()), cells
+                yield number, [*map(plain_value, islice(chain(found, [None] * width), width))]
 
 
 def _is_filled(cells: Sequence[Any]) -> bool:

@@ -3,23 +3,21 @@
 import json
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
-from datetime import datetime
 from typing import Any
 
 from msgspec.structs import replace
 
 from stream_cp.backtest.io import header
-from stream_cp.backtest.io.typed_cells import as_time_text
-from stream_cp.config.schema import Config, Labels
+from stream_cp.config.schema import Config, Events, Labels
 from stream_cp.conformal.mistakes import warn
 from stream_cp.errors import UsageError
 from stream_cp.formats.parsing import Tombstone, parse
 from stream_cp.formats.paths import finder
 from stream_cp.formats.predictions import left_out, prediction_finder, with_prefix
 from stream_cp.formats.records import BadRecord, Message
-from stream_cp.formats.times import TimeText
+from stream_cp.formats.times import calendar_pattern
 from stream_cp.kinds import KINDS
-from stream_cp.kinds.values import Cell, as_class, from_text, is_number
+from stream_cp.kinds.values import as_class, from_text, is_number
 
 # Ids that repeat in this share of the first records are taken to name a series, and not an event.
 _REPEATED_SHARE = 0.2
@@ -75,21 +73,17 @@ def with_label_paths(config: Config, events: Sample, labels: Sample) -> Config:
     return replace(config, labels=own)
 
 
-def with_times_in_ids_alike(
-    messages: Iterator[Message], config: Config, samples: Sequence[Sample]
-) -> Iterator[Message]:
-    """Where an id holds a time from a typed column, spells the times in a CSV file's ids the same way."""
-    paths = config.id_paths
-    typed = [path for path in paths if any(TimeText in map(type, each.values(path)) for each in samples)]
-
-    def respelt(message: Message) -> Message:
-        for path in typed:
-            if isinstance(fields := message.fields, dict) and type(fields.get(path)) is Cell:
-                with suppress(ValueError):
-                    fields[path] = as_time_text(datetime.fromisoformat(fields[path]))
-        return message
-
-    return map(respelt, messages) if typed else messages
+def check_times(sample: Sample, section: str, keys: Events | Labels) -> None:
+    """Refuses times that all look like a calendar's digits, which would be read as seconds since 1970."""
+    if (
+        keys.time
+        and not keys.time_format
+        and (pattern := calendar_pattern(times := sample.values(keys.time)))
+    ):
+        raise UsageError(
+            f"{sample.name}: a time such as {next(filter(None, times))} in {keys.time!r} could be a date or a"
+            f' count of seconds: set {section}.time_format to "{pattern}", or to "s"'
+        )
 
 
 def with_usable_label_times(config: Config) -> Config:

@@ -1,20 +1,19 @@
 """Reads a pandas, Polars or Arrow frame, in pieces of a few thousand rows that stay in columns."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from functools import partial
+from collections.abc import Callable, Sequence
 from itertools import chain, repeat
-from typing import Any, NamedTuple, Self
+from typing import Any, NamedTuple
 
 import narwhals as nw
 import numpy as np
 from numpy.typing import NDArray
 
 from stream_cp.backtest.io import header
-from stream_cp.backtest.io.sources import Reading, Source
-from stream_cp.backtest.io.typed_cells import plain_values, whole_id
+from stream_cp.backtest.io.sources import Batches, Reading, Source
+from stream_cp.backtest.io.typed_cells import listed, plain_values, whole_id
 from stream_cp.config.schema import Config, Events
 from stream_cp.errors import RunError, UsageError
-from stream_cp.formats.records import Message, TableRow
+from stream_cp.formats.records import Message, TableRow, Use
 from stream_cp.formats.times import Seconds, SecondsColumn
 
 # A piece has at most so many rows, and about so many values in all.
@@ -46,16 +45,12 @@ class FrameSource(Source):
         is_copied = self.frame.implementation.is_pandas_like()  # by `_eager`
         return (self.frame if is_copied else self.frame[np.arange(len(self.frame))]).to_native()
 
-    def __iter__(self) -> Iterator[Message]:
+    def _batches(self) -> Batches:
         rows = TypedRows(self.frame.columns, self.name, self._reading, first_row=0)
         frame = self.frame[:, rows.wanted]
-        self.batch_size = rows_at_a_time(frame)
-        return rows.messages(self._pieces(frame))
-
-    def _pieces(self, frame: Frame) -> Iterator[Frame]:
-        rows = self.batch_size
-        for self._done in range(0, len(frame), rows):
-            yield frame[self._done : self._done + rows]
+        step = rows_at_a_time(frame)
+        for self._done in range(0, len(frame), step):
+            yield rows.messages(frame[self._done : self._done + step])
         self._done = len(frame)
 
 
@@ -80,13 +75,22 @@ class _Uses(NamedTuple):
 
 
 class TypedRows:
-    """Turns the pieces of a table with typed columns into messages. It needs only the `wanted` columns."""
+    """Turns the pieces of a table with typed columns into messages. It needs only the `wanted` columns.
+
+    A message's position also counts the `rows_before`, which earlier files of the same input had.
+    """
 
     def __init__(
-        self, columns: Sequence[str], name: str, reading: Reading, first_row: int, read_as: str = "a table"
+        self,
+        columns: Sequence[str],
+        name: str,
+        reading: Reading,
+        first_row: int,
+        rows_before: int = 0,
+        read_as: str = "a table",
     ) -> None:
-        self._describe: Callable[[Any], str] = partial("{}, row {}".format, name)
-        self._of_labels, self._next_row = reading.of_labels, first_row
+        self._describe: Callable[[Any], str] = lambda position: f"{name}, row {position - rows_before}"
+        self._of_labels, self._next_row = reading.of_labels, first_row + rows_before
         names = header.columns([each.strip() for each in columns], name, reading)
         configs = reading.configs
         paths = [*chain(*map(header.paths_of, configs))]
@@ -101,16 +105,11 @@ class TypedRows:
         only_times = {path for path in times if paths.count(path or "") == times.count(path)}
         self._uses = _Uses(used, reading.config.id_paths, only_times, f"{name} as {read_as}")
 
-    def messages(self, pieces: Iterable[Frame]) -> Iterator[Message]:
-        return chain.from_iterable(map(self._messages, pieces))
-
-    def _messages(self, frame: Frame) -> Iterator[Message]:
-        first, self._next_row = self._next_row, self._next_row + len(frame)
-        fixed = map(repeat, (b"", None, None, self._of_labels))
-        piece = FramePiece(frame, self._uses, first)
-        return map(
-            TableRow, *fixed, range(first, self._next_row), repeat(self._describe), repeat(()), repeat(piece)
-        )
+    def messages(self, frame: Frame) -> list[Message]:
+        numbers = range(self._next_row, self._next_row + len(frame))
+        self._next_row, fixed = numbers.stop, map(repeat, (b"", None, None, self._of_labels))
+        piece = FramePiece(frame, self._uses, numbers.start)
+        return [*map(TableRow, *fixed, numbers, repeat(self._describe), repeat(()), repeat(piece))]
 
 
 class FramePiece:
@@ -121,53 +120,55 @@ class FramePiece:
         self.names = uses.columns.keys()
         self._stretches: dict[int, list[list[Any]]] = {}
 
-    def __len__(self) -> int:
-        return len(self._frame)
-
-    def take(self, numbers: Sequence[int]) -> Self:
-        rows = np.array(numbers) - self._first
-        run = slice(int(rows[0]), int(rows[-1]) + 1) if (np.diff(rows) == 1).all() else None
-        return type(self)(self._frame[run or rows], self._uses, 0)
-
     def row(self, number: int) -> dict[str, Any]:
         """Rows are made a stretch at a time, since those that are asked for mostly follow each other."""
         stretch, at = divmod(number - self._first, _STRETCH)
         if stretch not in self._stretches:
-            part = FramePiece(self._frame[stretch * _STRETCH : (stretch + 1) * _STRETCH], self._uses, 0)
-            columns = (part.column(name, as_time=name in self._uses.only_times) for name in self.names)
+            part, only_times = (
+                self._frame[stretch * _STRETCH : (stretch + 1) * _STRETCH],
+                self._uses.only_times,
+            )
             self._stretches[stretch] = [
                 [None if each is None else Seconds(each) for each in all]
                 if type(all) is SecondsColumn
                 else all
-                for all in columns
+                for all in (self._values(part, name, as_time=name in only_times) for name in self.names)
             ]
         return {name: all[at] for name, all in zip(self.names, self._stretches[stretch], strict=True)}
 
-    def column(self, name: str, *, as_time: bool = False) -> list[Any]:
+    def column(self, name: str, numbers: Sequence[int], use: Use) -> list[Any]:
         if name not in self.names:
-            return [None] * len(self)
+            return [None] * len(numbers)
+        return self._values(self._taken([name], numbers), name, as_time=use == "time")
+
+    def _taken(self, names: Sequence[str], numbers: Sequence[int]) -> Frame:
+        rows = np.asarray(numbers) - self._first
+        run = slice(int(rows[0]), int(rows[-1]) + 1) if (np.diff(rows) == 1).all() else None
+        return self._frame[:, [self._uses.columns[name] for name in names]][run or rows]
+
+    def _values(self, frame: Frame, name: str, *, as_time: bool) -> list[Any]:
+        column = frame[self._uses.columns[name]]
         try:
-            return self._values(name, as_time=as_time)
+            if as_time and column.dtype == nw.Datetime:
+                return SecondsColumn(_with_none(column.dt.timestamp("us").to_numpy() / 1e6))
+            if not column.dtype.is_float():
+                values = plain_values(listed(column), is_id=name in self._uses.ids)
+            elif name in self._uses.ids:
+                values = [*map(whole_id, _with_none(column.to_numpy()))]
+            else:
+                values = _with_none(column.to_numpy())
         except (ValueError, OverflowError, KeyError) as error:
             raise RunError(f"cannot read {self._uses.source}: {error}") from None
+        return values
 
-    def _values(self, name: str, *, as_time: bool) -> list[Any]:
-        column = self._frame[self._uses.columns[name]]
-        if as_time and column.dtype == nw.Datetime:
-            return SecondsColumn(_with_none(column.dt.timestamp("us").to_numpy() / 1e6))
-        if not column.dtype.is_float():
-            return plain_values(column.to_list())
-        values = _with_none(column.to_numpy())
-        return [*map(whole_id, values)] if name in self._uses.ids else values
-
-    def matrix(self, names: Sequence[str]) -> NDArray[np.float64]:
-        columns = self._frame[:, [self._uses.columns[name] for name in names]]
-        numbers = columns.to_numpy()
+    def matrix(self, names: Sequence[str], numbers: Sequence[int]) -> NDArray[np.float64]:
+        columns = self._taken(names, numbers)
+        values = columns.to_numpy()
         # pandas makes objects of mixed columns, where the others turn truth values into numbers.
         has_truths = not columns.implementation.is_pandas_like() and nw.Boolean in columns.schema.dtypes()
-        if has_truths or numbers.dtype.kind not in "fiu":
+        if has_truths or values.dtype.kind not in "fiu":
             raise ValueError("not all are numbers")
-        return np.asarray(numbers, float)
+        return np.asarray(values, float)
 
 
 def _with_none(numbers: NDArray[Any]) -> list[Any]:
@@ -185,10 +186,15 @@ def _may_learn(names: Sequence[str], config: Config) -> bool:
     return bool(config.model.factory) or (config.events.prediction == default and default not in names)
 
 
+def _column_name(name: Any) -> str:
+    """Levels are joined by "_", as in "p_cat" for ("p", "cat")."""
+    return "_".join(filter(None, map(str, name))) if isinstance(name, tuple) else str(name)
+
+
 def _eager(native: Any, name: str) -> Frame:
     if nw.dependencies.is_pandas_like_dataframe(native):
         levels = [level for level in native.index.names if level is not None and level not in native.columns]
-        native = native.rename(columns=str)
+        native = native.set_axis([*map(_column_name, native.columns)], axis=1)
         native = native.assign(**{str(level): native.index.get_level_values(level) for level in levels})
     elif type(native).__name__ == "RecordBatch":
         native = nw.from_arrow(native, backend="pyarrow")

@@ -7,17 +7,18 @@ from collections.abc import Iterable, Sequence
 from itertools import chain, product
 from typing import Any
 
-from stream_cp.backtest.io.lines import Line
 from stream_cp.backtest.io.sources import Reading
 from stream_cp.config.schema import Config, Events
 from stream_cp.errors import UsageError
 from stream_cp.kinds.values import is_number
 
 TITLE_LINES = 10
+# How the last row begins if it is a total, and its error.
+TOTAL, A_TOTAL = "(?:grand total|totals?|sum):?", "the last row is a total, not a record"
 _DELIMITERS = ",;\t|"
 
 
-def locate(top: Sequence[Line], reading: Reading) -> tuple[int, str]:
+def locate(top: Sequence[bytes], reading: Reading) -> tuple[int, str]:
     """The index of the header among a CSV file's first lines, and its delimiter.
 
     A title may stand above it, so the header is the line that has the most of the config's names.
@@ -25,7 +26,7 @@ def locate(top: Sequence[Line], reading: Reading) -> tuple[int, str]:
 
     def fit(candidate: tuple[int, str]) -> tuple[int, int, int]:
         at, delimiter = candidate
-        cells = split_line(top[at][1], delimiter)
+        cells = split_line(top[at], delimiter)
         if reading.columns:
             return -at, len(cells) == len(reading.columns), len(cells)
         return count_known(cells, reading), -at, len(cells)
@@ -35,10 +36,11 @@ def locate(top: Sequence[Line], reading: Reading) -> tuple[int, str]:
 
 def split_line(line: bytes, delimiter: str) -> list[str]:
     try:
-        (cells,) = csv.reader([line.decode(errors="replace")], delimiter=delimiter, skipinitialspace=True)
+        text = line.decode(errors="surrogateescape")
+        (cells,) = csv.reader([text], delimiter=delimiter, skipinitialspace=True)
     except (csv.Error, ValueError):
         return []
-    return cells
+    return [cell.strip() for cell in cells]
 
 
 def count_known(cells: Iterable[Any], reading: Reading) -> int:
@@ -54,10 +56,13 @@ def count_known(cells: Iterable[Any], reading: Reading) -> int:
 
 
 def columns(header: Sequence[str], place: str, reading: Reading) -> list[str]:
-    """The header, with the config's spelling for names that differ from it only in case."""
+    """The header, with the config's spelling for names that differ from it only in case.
+
+    A blank name stays blank, and its column unread, unless the config names it as pandas would.
+    """
     paths = [*chain(*map(paths_of, reading.configs))]
     spelling = {path.casefold(): path for path in paths if path not in header}
-    names = [spelling.get(name.casefold(), name) for name in header]
+    names = [spelling.get(name.casefold() or f"unnamed: {at}", name) for at, name in enumerate(header)]
     while names and not names[-1] and not reading.columns:
         names.pop()
     for name, count in Counter(names).items():
@@ -94,7 +99,8 @@ def listed(names: Sequence[str]) -> str:
     shown = reprlib.Repr()
     shown.maxlist = 20
     remedy = "; if the file has no header, name its columns with --columns"
-    return shown.repr([*names]) + remedy * any(is_number(name.replace(",", ".")) for name in names)
+    blank = f"; to use the blank one, call it 'Unnamed: {names.index('')}'" if "" in names else ""
+    return shown.repr([*names]) + blank + remedy * any(is_number(name.replace(",", ".")) for name in names)
 
 
 def classes(columns: Sequence[str], config: Config) -> set[str]:

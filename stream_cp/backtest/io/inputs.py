@@ -91,8 +91,11 @@ class Inputs(ExitStack):
             )
             messages, self.features = chain(seen, messages), self.features or features
         fitting.warn_of_repeated_ids(self.configs[0], events)
-        messages = chain(self.messages, in_time_order(messages, self.configs[0]) if data.sort else messages)
-        self.messages = fitting.with_times_in_ids_alike(messages, self.configs[0], [events, labels])
+        config = self.configs[0]
+        fitting.check_times(events, "events", config.events)
+        if data.labels is not None or config.labels_have_times:
+            fitting.check_times(events if data.labels is None else labels, "labels", config.labels)
+        self.messages = chain(self.messages, in_time_order(messages, config) if data.sort else messages)
 
     def _read(self, given: Any, reading: Reading) -> tuple[Iterator[Message], fitting.Sample]:
         """Opens a file or a frame. Gives all of its messages, and a sample of the first ones."""

@@ -1,52 +1,69 @@
-"""A stream of bytes as numbered lines of UTF-8, whatever its encoding and line endings."""
+"""A stream of bytes as blocks of numbered lines of UTF-8, whatever its encoding and line endings."""
 
 import codecs
 import io
-from collections.abc import Iterator
-from itertools import chain
-from operator import length_hint
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
 
 from stream_cp.formats.records import MAX_RECORD_BYTES
 
-_CHUNK_BYTES = 2**16
+_CHUNK_BYTES = 2**18
+# A file's block ends at either of these.
+_MOST_LINES, _MOST_BYTES = 30_000, 2**23
 
-# A line's number, and its text with the line break.
-Line = tuple[int, bytes]
+
+class Block(NamedTuple):
+    """Some lines without their line breaks, and the number of the first."""
+
+    first: int
+    lines: list[bytes]
 
 
-class Lines:
-    """Iterates over a stream's numbered lines.
+def chunks(stream: io.BufferedIOBase, encoding: str) -> Iterator[bytes]:
+    """The text as it comes. Bytes that do not decode are kept, so that they spoil only their own record."""
+    decoder = io.IncrementalNewlineDecoder(codecs.getincrementaldecoder(encoding)("surrogateescape"), True)
+    data = b"?"
+    while data:
+        data = stream.read1(_CHUNK_BYTES)
+        yield decoder.decode(data, final=not data).encode(errors="surrogateescape")
+
+
+def blocks(text: Iterable[bytes], *, is_pipe: bool) -> Iterator[Block]:
+    """A pipe's lines are given as soon as they have come, and so are those before a file's damage.
 
     A line over the limit on a record is cut just past it, so that it is refused and never fills memory.
-
-    Bytes that do not decode are kept, so that they spoil only their own record.
     """
+    first, lines, size = 1, list[bytes](), 0
+    try:
+        for some, length in _lines(text):
+            lines += some
+            size += length
+            if lines and (is_pipe or len(lines) >= _MOST_LINES or size >= _MOST_BYTES):
+                yield Block(first, lines)
+                first, lines, size = first + len(lines), [], 0
+    except Exception:
+        yield Block(first, lines)
+        raise
+    if lines:
+        yield Block(first, lines)
 
-    def __init__(self, stream: io.BufferedIOBase, encoding: str) -> None:
-        self._stream = stream
-        decoder = codecs.getincrementaldecoder(encoding)("surrogateescape")
-        self._decoder = io.IncrementalNewlineDecoder(decoder, translate=True)
-        # The lines of the latest read, and those of them not yet taken.
-        self._chunk: list[bytes] = []
-        self._buffered = iter(self._chunk)
 
-    @property
-    def buffered(self) -> int:
-        """How many lines that are not blank can be taken without waiting for more input."""
-        count = length_hint(self._buffered)
-        return count - sum(map(bytes.isspace, self._chunk[len(self._chunk) - count :]))
+def at_least(count: int, given: Iterator[Block]) -> Block:
+    """The next blocks as one, of so many lines that are not blank if there are as many."""
+    whole, filled = Block(1, []), 0
+    for block in given:
+        whole = Block(block.first - len(whole.lines), whole.lines + block.lines)
+        if (filled := filled + sum(map(bool, map(bytes.strip, block.lines)))) >= count:
+            break
+    return whole
 
-    def __iter__(self) -> Iterator[Line]:
-        return enumerate(chain.from_iterable(self._chunks()), start=1)
 
-    def _chunks(self) -> Iterator[Iterator[bytes]]:
-        unfinished, data = "", b"?"
-        while data:
-            data = self._stream.read1(_CHUNK_BYTES)
-            text = unfinished[: MAX_RECORD_BYTES + 1] + self._decoder.decode(data, final=not data)
-            lines = io.StringIO(text).readlines()
-            unfinished = lines.pop() if data and lines and not text.endswith("\n") else ""
-            cut = [line[: MAX_RECORD_BYTES + 1].removeprefix("\ufeff") for line in lines]
-            self._chunk = [line.encode(errors="surrogateescape") for line in cut]
-            self._buffered = iter(self._chunk)
-            yield self._buffered
+def _lines(text: Iterable[bytes]) -> Iterator[tuple[list[bytes], int]]:
+    """The lines that each chunk completes, and its length. Joined files have a byte order mark in between."""
+    unfinished, most, mark = b"", MAX_RECORD_BYTES + 1, codecs.BOM_UTF8
+    for chunk in text:
+        chunk = (unfinished[:most] + chunk).removeprefix(mark).replace(b"\n" + mark, b"\n")
+        *lines, unfinished = chunk.split(b"\n")
+        yield [line[:most] for line in lines] if len(chunk) > most else lines, len(chunk)
+    if unfinished:
+        yield [unfinished[:most]], 0

@@ -4,12 +4,17 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
+from itertools import chain
+from operator import length_hint
 
 from stream_cp.config.schema import Config
 from stream_cp.formats.records import Message
 
-# The messages of a text file that are taken at a time.
+# The fewest messages of a file or a frame that are taken at a time.
 BATCH_SIZE = 500
+
+# Messages as a reader makes them, many at a time.
+Batches = Iterator[list[Message]]
 
 
 @dataclass(frozen=True)
@@ -36,7 +41,9 @@ class Source(ExitStack, ABC):
     name: str
     # Its size in bytes or in rows, or None for a pipe.
     size: int | None
-    batch_size = BATCH_SIZE
+    # The size of the latest batch that was read, and those of its messages that are not yet taken.
+    _latest = 0
+    _unread: Iterator[Message] = iter(())
 
     @property
     @abstractmethod
@@ -46,7 +53,14 @@ class Source(ExitStack, ABC):
     @property
     def ready(self) -> int:
         """How many messages to take next: a batch, or fewer if more would have to wait for a pipe."""
-        return self.batch_size
+        return max(self._latest, BATCH_SIZE) if self.size else max(length_hint(self._unread), 1)
+
+    def __iter__(self) -> Iterator[Message]:
+        return chain.from_iterable(map(self._begin, self._batches()))
 
     @abstractmethod
-    def __iter__(self) -> Iterator[Message]: ...
+    def _batches(self) -> Batches: ...
+
+    def _begin(self, batch: list[Message]) -> Iterator[Message]:
+        self._latest, self._unread = len(batch), iter(batch)
+        return self._unread

@@ -13,7 +13,6 @@ import numpy as np
 
 from stream_cp.backtest.event_table import RegionTable
 from stream_cp.backtest.io import saving
-from stream_cp.backtest.io.reading import from_the_extra
 from stream_cp.errors import UsageError
 from stream_cp.kinds.values import is_number
 
@@ -26,8 +25,6 @@ def prepare(path: Path) -> None:
     """Fails before the run if the table could not be written after it."""
     if not path.name.lower().endswith((*CSV, *PARQUET)):
         raise UsageError(f"--table needs a file whose name ends in .csv, .csv.gz or .parquet, not {path}")
-    if path.name.lower().endswith(PARQUET):
-        from_the_extra("pyarrow.parquet", f"writing {path}")
     saving.prepare(path)
 
 

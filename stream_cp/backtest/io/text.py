@@ -1,66 +1,83 @@
-"""Turns lines of text into messages: as JSON Lines, as CSV, or through the config's decoder."""
+"""Turns text into messages: as JSON Lines, a JSON array or CSV, or through the config's decoder."""
 
+import json
+import re
 from collections.abc import Callable, Iterator
-from contextlib import suppress
-from itertools import chain, islice
+from functools import partial
+from itertools import chain, compress, count, repeat
 from typing import Any
 
 from msgspec.structs import replace
 
-from stream_cp.backtest.io import delimited, header
-from stream_cp.backtest.io.lines import Line
-from stream_cp.backtest.io.sources import Reading
+from stream_cp.backtest.io import lines
+from stream_cp.backtest.io.sources import BATCH_SIZE, Batches, Reading
 from stream_cp.config.plugins import resolve
 from stream_cp.conformal.mistakes import warn
-from stream_cp.errors import RunError, UsageError
-from stream_cp.formats.parsing import Tombstone, check_size, parse
-from stream_cp.formats.paths import finder
-from stream_cp.formats.predictions import features_finder, prediction_finder
+from stream_cp.errors import RunError
+from stream_cp.formats.parsing import check_size
 from stream_cp.formats.records import BadRecord, Message
 from stream_cp.formats.user_decoder import with_decoder
 
+# A JSON array is parsed whole.
+MAX_ARRAY_BYTES = 200 * 10**6
 _JSON = (".json", ".jsonl", ".ndjson")
 _TABLE = (".csv", ".tsv")
+_BLANK = b"\xef\xbb\xbf \t\n"
 
 
-def messages(lines: Iterator[Line], name: str, suffix: str, reading: Reading) -> Iterator[Message]:
-    first = next(((number, line) for number, line in lines if line.strip()), None)
-    if first is None:
-        return iter(())
-    lines = chain([first], lines)
-    is_json = suffix in _JSON or (suffix not in _TABLE and first[1].lstrip().startswith(b"{"))
-    key = "labels.decoder" if reading.of_labels else "events.decoder"
+def batches(text: Iterator[bytes], name: str, suffix: str, reading: Reading, *, is_pipe: bool) -> Batches:
+    """`suffix` is that of the file's name. Where it does not tell the format, the first character does."""
+    start = b""
+    for chunk in text:
+        if (start := start + chunk).strip(_BLANK + b"[") or len(start) > MAX_ARRAY_BYTES // 100:
+            break
+    text, start = chain([start], text), start.lstrip(_BLANK)
+    blocks, key = (
+        lines.blocks(text, is_pipe=is_pipe),
+        f"{'labels' if reading.of_labels else 'events'}.decoder",
+    )
     if path := reading.config.by_key()[key]:
-        top = [*islice(lines, header.TITLE_LINES + 1)]
-        lines = chain(top, lines)
-        try:
-            decoder = resolve(key, path)
-        except UsageError:  # a plain file is read even where the decoder is not installed
-            if _is_for(lambda _: None, top, reading, is_json=is_json):
-                raise
-        else:
-            if _is_for(decoder, top, reading, is_json=is_json):
-                return (_decoded(decoder, message) for message in _one_a_line(lines, name, reading))
-        warn(f"{name} is read without {key}, since it is plain {'JSON' if is_json else 'CSV'}")
-    if b"\0" in first[1]:
+        if suffix not in _TABLE:
+            decoded = partial(_decoded, resolve(key, path))
+            return ([*map(decoded, batch)] for batch in _one_a_line(blocks, name, reading))
+        warn(f"{name} is read without {key}, since its name says that it is a table")
+    if b"\0" in start.partition(b"\n")[0]:
         raise RunError(f"{name} is not {reading.encoding.upper()} text: give its --encoding, such as utf-16")
-    if not is_json:
-        return delimited.messages(lines, name, reading)
-    if first[1].lstrip().startswith(b"["):
-        raise RunError(f"{name} is one JSON array: write one object a line, as `jq -c '.[]'` does")
+    if suffix in _TABLE or not (suffix in _JSON or re.match(rb"{|\[\s*[]{]", start)):
+        from stream_cp.backtest.io import delimited  # Arrow is slow to import
+
+        return delimited.batches(blocks, name, reading)
     if reading.columns:
-        raise RunError(f"{name} is JSON Lines, whose fields have names: leave out --columns")
-    return _one_a_line(lines, name, reading)
+        raise RunError(f"{name} is JSON, whose fields have names: leave out --columns")
+    return _of_array(text, name, reading) if start.startswith(b"[") else _one_a_line(blocks, name, reading)
 
 
-def _one_a_line(lines: Iterator[Line], name: str, reading: Reading) -> Iterator[Message]:
-    def describe(line_number: int) -> str:
-        return f"{name}, line {line_number}"
+def _one_a_line(blocks: Iterator[lines.Block], name: str, reading: Reading) -> Batches:
+    describe = partial("{}, line {}".format, name)
+    for first, values in blocks:
+        messages = map(
+            Message, values, *map(repeat, (None, None, reading.of_labels)), count(first), repeat(describe)
+        )
+        yield [*compress(messages, map(bytes.strip, values))]
 
-    of_labels = reading.of_labels
-    for number, line in lines:
-        if line and not line.isspace():
-            yield Message(line.removesuffix(b"\n"), None, None, of_labels, number, describe)
+
+def _of_array(text: Iterator[bytes], name: str, reading: Reading) -> Batches:
+    whole, describe = bytearray(), partial("{}, item {}".format, name)
+    for chunk in text:
+        whole += chunk
+        if len(whole) > MAX_ARRAY_BYTES:
+            raise RunError(
+                f"{name} is a JSON array of over {MAX_ARRAY_BYTES:,} bytes: write one object a line"
+            )
+    try:
+        items = json.loads(whole.decode("utf-8-sig", "surrogateescape"))
+    except (ValueError, RecursionError) as error:
+        raise RunError(f"{name} is not one JSON array, nor one object a line: {error}") from None
+    for start in range(0, len(items), 10 * BATCH_SIZE):
+        yield [
+            Message(json.dumps(item).encode(), None, None, reading.of_labels, number, describe)
+            for number, item in enumerate(items[start : start + 10 * BATCH_SIZE], start + 1)
+        ]
 
 
 def _decoded(decoder: Callable[[bytes], Any], message: Message) -> Message:
@@ -70,24 +87,3 @@ def _decoded(decoder: Callable[[bytes], Any], message: Message) -> Message:
     except BadRecord as error:
         return replace(message, fields=error.copy())
     return replace(message, value=None) if fields is None else replace(message, fields=fields)
-
-
-def _is_for(decoder: Callable[[bytes], Any], top: list[Line], reading: Reading, *, is_json: bool) -> bool:
-    """Whether these first lines are a dump of the decoder's topic, and not records that need no decoder."""
-    if not is_json:
-        at, delimiter = header.locate(top, reading)
-        return not (reading.columns or header.count_known(header.split_line(top[at][1], delimiter), reading))
-    plain = [*_one_a_line(iter(top), "", reading)]
-    decoded = [_decoded(decoder, message) for message in plain]
-    return _count_fitting(decoded, reading) >= _count_fitting(plain, reading)
-
-
-def _count_fitting(messages: list[Message], reading: Reading) -> int:
-    """How many of the prediction, the features and the label the messages have, in all."""
-    config, found = reading.config, 0
-    finders = [prediction_finder(config), features_finder(config, config.events.features)]
-    finders += map(finder, {config.events.label, config.labels.label})
-    for message in messages:
-        with suppress(BadRecord, Tombstone):
-            found += sum(find(parse(message), message) is not None for find in finders)
-    return found

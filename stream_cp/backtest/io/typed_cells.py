@@ -2,21 +2,29 @@
 
 import reprlib
 from collections.abc import Mapping
-from datetime import date, datetime, time
+from datetime import date, datetime, time, timedelta
 from decimal import Decimal
 from itertools import chain
 from math import isnan
 from typing import Any
 
+import narwhals as nw
 import numpy as np
 
 from stream_cp.formats.parsing import MAX_DEPTH
-from stream_cp.formats.times import TimeText
+from stream_cp.formats.times import PeriodText, TimeText
 
 _MISSING_TYPES = ("NAType", "NaTType")
 
 
-def plain_values(values: list[Any]) -> list[Any]:
+def listed(column: "nw.Series[Any]") -> list[Any]:
+    """Python's own values. In Arrow, pandas stores a period as a count, which only pandas can read."""
+    if column.implementation.is_pyarrow() and column.dtype == nw.Unknown:
+        return list(column.to_native().to_pandas().tolist())
+    return column.to_list()
+
+
+def plain_values(values: list[Any], *, is_id: bool = False) -> list[Any]:
     """As `plain_value` on each, but quickly if there is nothing to change."""
     kinds = set(map(type, values)) - {type(None)}
     if kinds <= {int, bool}:
@@ -31,7 +39,7 @@ def plain_values(values: list[Any]) -> list[Any]:
         values, kinds = [None if each is None else each.tolist() for each in values], {list}
     if kinds in ({list}, {dict}) and _hold_only_numbers([*filter(None, values)], are_maps=kinds == {dict}):
         return [each and each.copy() for each in values]
-    return [*map(plain_value, values)]
+    return [*map(plain_value, map(whole_id, values) if is_id else values)]
 
 
 def _hold_only_numbers(cells: list[Any], *, are_maps: bool) -> bool:
@@ -51,6 +59,10 @@ def plain_value(value: Any, depth: int = 0) -> Any:
         return float(value) if value == value else None
     if isinstance(value, date):
         return as_time_text(value)
+    if type(value).__name__ == "Period":
+        return PeriodText.of(str(value), value.start_time.timestamp())
+    if isinstance(value, (timedelta, np.timedelta64)):
+        return None if value != value else f"{type(value).__name__}: {value}"
     if type(value) in (int, bool):
         return value
     if depth >= MAX_DEPTH - 1:
@@ -82,10 +94,12 @@ def as_time_text(moment: date) -> TimeText:
 
 
 def whole_id(value: Any) -> Any:
-    """A whole float as an int, and any other value as it is.
+    """A whole float or decimal as an int, and any other value as it is.
 
     A column of whole numbers turns into floats when one is missing. Those that are still exact are ids.
     """
+    if type(value) is Decimal and value.is_finite() and value.adjusted() < 100 and value == int(value):
+        return int(value)
     return int(value) if type(value) is float and value.is_integer() and abs(value) < 2**53 else value
 
 
