@@ -123,6 +123,7 @@ MEMBERS = {
         "alarms",
         "clone(new_params=None, include_attributes=False)",
         "expired",
+        "orphaned",
         "learn_one(x, y, *, event_id=None, group=None, **kwargs)",
         (
             "predict_one(x, with_set=False, *, event_id=None, group=None, confidence_level=None, "
@@ -134,6 +135,7 @@ MEMBERS = {
         "alarms",
         "clone(new_params=None, include_attributes=False)",
         "expired",
+        "orphaned",
         "learn_one(x, y, *, event_id=None, group=None, **kwargs)",
         (
             "predict_one(x, with_interval=False, *, event_id=None, group=None, confidence_level=None, "
@@ -360,6 +362,7 @@ METRICS = {
     "unpredicted_labels": "counter",
     "tombstones": "counter",
     "unbounded": "counter",
+    "unlisted_sets": "counter",
     "alarms": "counter kind",
     "rejected": "counter reason",
     "class_outcomes": "counter class outcome",
@@ -435,6 +438,7 @@ SUMMARY = {
     "mean_size",
     "interval_score",
     "unbounded",
+    "unlisted_sets",
     "alarms",
     "classes",
     "groups",

@@ -1,10 +1,10 @@
-"""Backtests with late labels: a frame beside its JSON Lines, and Parquet at two lengths."""
+"""Backtests with late labels: a frame beside its files, and each file's memory at two lengths."""
 
 import json
 import subprocess
 import sys
 import tempfile
-from functools import partial
+import time
 from pathlib import Path
 from statistics import median
 
@@ -12,24 +12,26 @@ import numpy as np
 import pandas as pd
 
 import stream_cp
-from benchmarks.speed.tables import AtLeast, AtMost, costs_table, judged, number, table
-from benchmarks.speed.timing import race, require_equal, results
+from benchmarks.speed.tables import number, table
+from benchmarks.speed.timing import require_equal
 
 CONFIG = {"task": "regression", "events.time": "t", "labels.time": "labelled_at"}
-FRAME, LINES = "a pandas frame", "its JSON Lines"
+WRITERS = {
+    "CSV": lambda frame, file: frame.to_csv(file, index=False),
+    "Parquet": lambda frame, file: frame.to_parquet(file),
+    "JSON Lines": lambda frame, file: frame.to_json(file, orient="records", lines=True, date_format="iso"),
+}
 # With these, the state stops growing well within the shorter file.
 LEVEL_STATE = {"calibration.window_size": 10_000, "labels.max_settled": 10_000}
-# Runs the command, and then prints the CPU time that it took after its imports, and its peak memory.
+# Runs the command, and then prints its CPU time, with its start, and its peak memory.
 MEASURED = """
 import sys, time
-import stream_cp.cli.replay, stream_cp.backtest.io.parquet
-from benchmarks.speed.machine import resident_bytes
 from stream_cp.cli import main
-start = time.process_time()
 try:
     main()
 finally:
-    print(time.process_time() - start, resident_bytes() / 1e6, file=sys.stderr)
+    from benchmarks.speed.machine import resident_bytes
+    print(time.process_time(), resident_bytes() / 1e6, file=sys.stderr)
 """
 
 
@@ -49,42 +51,47 @@ def trips(rows):
     )
 
 
-def replaying(data, rows):
-    yield rows
-    yield stream_cp.replay(data, CONFIG).regions
-
-
-def _frame_and_lines(frame, file, effort):
-    frame.to_json(file, orient="records", lines=True, date_format="iso")
-    start = file.with_stem("start")
-    frame[:20_000].to_json(start, orient="records", lines=True, date_format="iso")
-    regions = [results(replaying(data, 1)) for data in (frame[:20_000], start)]
-    require_equal("the regions of the frame and the file", *regions, pd.DataFrame.equals)
-    contenders = {FRAME: partial(replaying, frame, len(frame)), LINES: partial(replaying, file, len(frame))}
-    costs = race(contenders, effort.rounds(3))
-    speed = (f"{len(frame):,} rows", *judged(1e6 / median(costs[FRAME]), AtLeast(50_000)))
-    rate = table(["The frame", "Rows a CPU second", "Target", "Verdict"], [speed])
-    return f"{costs_table(costs, [(FRAME, LINES, AtMost(1))])}\n\n{rate}"
-
-
-def _parquet(frame, file):
-    """The command's CPU seconds and peak megabytes."""
-    frame.to_parquet(file)
-    settings = [f"--set={key}={value}" for key, value in (CONFIG | LEVEL_STATE).items()]
+def _command(file, config):
+    """The summary of `stream-cp replay`, its CPU seconds and its peak megabytes."""
+    settings = [f"--set={key}={value}" for key, value in config.items()]
     command = [sys.executable, "-c", MEASURED, "replay", file, *settings, "--json"]
     ended = subprocess.run(command, capture_output=True, check=True, text=True)
-    require_equal("the rows and the labels joined", [len(frame)], [json.loads(ended.stdout)["joined"]])
-    return [*map(float, ended.stderr.split()[-2:])]
+    return json.loads(ended.stdout), *map(float, ended.stderr.split()[-2:])
+
+
+def _speeds(frame, folder, effort):
+    costs = {name: [] for name in ("a pandas frame", *WRITERS)}
+    for name, write in WRITERS.items():
+        write(frame, folder / name)
+    for _ in effort.rounds(3):
+        began = time.process_time()
+        result = stream_cp.replay(frame, CONFIG)
+        require_equal("the rows and the regions", [len(frame)], [len(result.regions)])
+        costs["a pandas frame"].append(time.process_time() - began)
+        for name in WRITERS:
+            summary, seconds, _ = _command(folder / name, CONFIG)
+            require_equal(f"the summaries of the frame and its {name}", [result.summary], [summary])
+            costs[name].append(seconds)
+    each = {name: median(seconds) / len(frame) * 1e6 for name, seconds in costs.items()}
+    rows = [(name, number(cost), number(cost / each["a pandas frame"])) for name, cost in each.items()]
+    return table(["Input", "CPU µs a row", "Over the frame"], rows)
+
+
+def _memory(sizes, file):
+    rows = []
+    for name, write in WRITERS.items():
+        peaks = []
+        for size in sizes:
+            write(trips(size), file)
+            summary, _, peak = _command(file, CONFIG | LEVEL_STATE)
+            require_equal("the rows and the labels joined", [size], [summary["joined"]])
+            peaks.append(peak)
+        rows.append((name, *map(number, peaks), number(peaks[1] / peaks[0])))
+    return table(["Peak memory, MB", *(f"{size:,} rows" for size in sizes), "Ratio"], rows)
 
 
 def measure(effort):
     rows = effort.events(1_000_000)
     with tempfile.TemporaryDirectory() as folder:
-        speeds = _frame_and_lines(trips(rows), Path(folder) / "trips.jsonl", effort)
-        sizes = [rows // 5, rows * 2]
-        short, long = (_parquet(trips(size), Path(folder) / "trips.parquet") for size in sizes)
-    scaling = [
-        (name, number(one), number(other), number(other / one))
-        for name, one, other in zip(["CPU seconds", "Peak memory, MB"], short, long, strict=True)
-    ]
-    return f"{speeds}\n\n{table(['Parquet', *(f'{size:,} rows' for size in sizes), 'Ratio'], scaling)}"
+        speeds = _speeds(trips(rows), Path(folder), effort)
+        return f"{speeds}\n\n{_memory([rows // 5, rows * 2], Path(folder) / 'trips')}"

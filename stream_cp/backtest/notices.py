@@ -5,6 +5,7 @@ import reprlib
 from collections.abc import Callable
 
 from stream_cp.backtest.io.inputs import Inputs
+from stream_cp.config import rules
 from stream_cp.engine.entries import LABELS, oldest
 from stream_cp.engine.operator import Operator
 from stream_cp.engine.results import Results
@@ -100,6 +101,10 @@ def announce(inputs: Inputs, delay: int, say: Say) -> None:
     """Says what was assumed because the config is silent. Refuses a delay for a task that has no labels."""
     if delay and not KINDS[task := inputs.configs[0].task].takes_labels:
         raise UsageError(f"a delay is given, but task is {task}: it takes no labels")
+    idle = [rules.idle_settings(each, timed=each.events.time is not None) for each in inputs.configs]
+    for notice in idle[0]:
+        if all(notice in each for each in idle):
+            say(notice)
     if inputs.features:
         say(
             f"No predictions in {inputs.events.name}: a default model learns from"

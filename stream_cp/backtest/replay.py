@@ -51,10 +51,8 @@ class Replay:
         self.resume(Bookmark())
 
     def resume(self, bookmark: Bookmark) -> None:
-        config, self._numbered = self.operator.config, bookmark.numbered
-        claims_kept = config.labels.latest_ids if config.events.variant else 0
-        id_parts = max(len(config.events.ids), len(config.labels.ids))
-        self._schedule = Schedule(self._delay, bookmark, bookmark.events, claims_kept, id_parts)
+        self._numbered = bookmark.numbered
+        self._schedule = Schedule(self._delay, bookmark, bookmark.events, self.operator.config)
 
     def bookmark(self, interruption: Interruption | None = None) -> Bookmark:
         waiting, events = asdict(self._schedule.waiting()), self._schedule.events

@@ -5,18 +5,21 @@ from collections import OrderedDict
 from collections.abc import Hashable, Sequence
 from functools import lru_cache
 from itertools import chain, compress, count
-from math import inf, nan
+from math import ceil, inf, nan
 from typing import Any
 
 import numpy as np
 from msgspec import Struct, field
 from numpy.typing import NDArray
 
+from stream_cp.config.durations import span
+from stream_cp.config.schema import Config
 from stream_cp.conformal.mistakes import warn
 from stream_cp.formats.codec import Decoded
 from stream_cp.formats.fields import parts_of
 from stream_cp.formats.records import Record, StoredLabel
 from stream_cp.formats.times import as_instant
+from stream_cp.monitoring.formatting import duration
 
 # Two clocks may differ by this much, so a label that far ahead of its event gets no warning.
 SKEW_SECONDS = 60.0
@@ -48,9 +51,11 @@ class Schedule:
     A labels file may spell a time in an id in another way than the events do: the label takes its event's id.
     """
 
-    def __init__(self, delay: int, waiting: Waiting, events: int, claims_kept: int, id_parts: int) -> None:
-        self._id_parts = id_parts
-        self._claimed, self._claims_kept = OrderedDict.fromkeys(waiting.claimed), claims_kept
+    def __init__(self, delay: int, waiting: Waiting, events: int, config: Config) -> None:
+        self._id_parts = max(len(config.events.ids), len(config.labels.ids))
+        self._claimed = OrderedDict.fromkeys(waiting.claimed)
+        self._claims_kept = config.labels.latest_ids if config.events.variant else 0
+        self._wait = span("wait", config.labels.wait, timed=True)
         self._delay, self.events, self._skew_allowed = delay, events, SKEW_SECONDS
         # The labels that have had their event, their times or NaN, and the number of the event at which
         # each one's delay is over. That is a half for a label that has no delay to wait for.
@@ -129,6 +134,7 @@ class Schedule:
             owners = np.append([index for index, _ in claims], np.flatnonzero(is_late)).astype(np.intp)
             self._hold(labels, np.add(owners, first + (self._delay or 0.5)))
             self._warn_of_skew(labels, self._times[-len(labels) :], times[owners])
+            self._warn_of_delay(self._times[-len(labels) :], times, owners)
         starts = np.clip(np.ceil(self._due) - first, 0, len(events)).astype(np.intp)
         # With no delay and no time, a label follows its event. After a delay, it takes the next event's time
         # if its own has passed.
@@ -205,6 +211,17 @@ class Schedule:
                 ' so it delays nothing: check labels.time, and labels.time_format, which is "excel" for dates'
                 " from Excel"
             )
+
+    def _warn_of_delay(self, of_labels: Floats, times: Floats, owners: Indices) -> None:
+        later = np.append(times, nan)[np.minimum(owners + self._delay, len(times))]
+        delays = np.fmax(of_labels, later) - times[owners]
+        if len(late := delays[delays > self._wait]) > np.count_nonzero(delays <= self._wait):
+            warn(
+                f"labels come about {duration(np.median(late))} after their events, but labels.wait is"
+                f" {duration(self._wait)}, so most are too late to count: set it to at least"
+                f' "{ceil(late.max() / 86_400)}d"'
+            )
+            self._wait = inf  # so that this is said once
 
 
 def _objects(records: Sequence[Decoded]) -> NDArray[Any]:

@@ -16,6 +16,7 @@ from stream_cp.check import Finding, Grade
 from stream_cp.check.sample import Sample
 from stream_cp.check.size_findings import size_findings
 from stream_cp.check.sizing import estimate_pending
+from stream_cp.config import rules
 from stream_cp.config.schema import Config, Labels, Monitor
 from stream_cp.engine.operator import Operator
 from stream_cp.formats.codec import Decoded
@@ -43,6 +44,7 @@ class Arrival(NamedTuple):
 def findings(config: Config, samples: Sequence[Sample]) -> Iterator[Finding]:
     """All findings, in the order that they are printed. The events topic's sample comes first."""
     operator = Operator(config, timed=True)
+    yield from (Finding("warn", "config", notice) for notice in rules.idle_settings(config, timed=True))
     takes_labels = operator.kind.takes_labels
     events: dict[str, Arrival] = {}
     labels: dict[str, Arrival] = {}

@@ -13,7 +13,7 @@ from stream_cp.cli.garbage import collecting_seldom
 from stream_cp.cli.logs import log_to_stderr
 from stream_cp.cli.options import KafkaConfig, Overrides, WarmStart
 from stream_cp.cli.stopping import stop_request
-from stream_cp.config import loading
+from stream_cp.config import loading, rules
 from stream_cp.config.schema import Config
 from stream_cp.errors import RunError, UsageError
 
@@ -48,6 +48,8 @@ def _serve(settings: Config, warm_start: Path | None) -> None:
     from stream_cp.kafka.worker import Worker
     from stream_cp.monitoring.server import serve
 
+    for notice in rules.idle_settings(settings, timed=True):
+        log.warning("%s", notice)
     worker = Worker(
         settings, history.scores(warm_start, settings, log.info, log.warning) if warm_start else None
     )

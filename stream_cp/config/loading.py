@@ -18,6 +18,12 @@ from stream_cp.config.section import Section
 from stream_cp.errors import UsageError
 from stream_cp.kinds import KINDS
 
+_A_PATH = (
+    "it must be the name of a field, a dotted path, @key, @key.NAME or @headers.NAME, and not be empty."
+    " Slices may also be @hour or @weekday"
+)
+_A_COLUMN_TYPE = 'a type must be "text", or like "numeric(8, 2)"'
+
 
 def load(path: Path | None = None, overrides: Iterable[str] = ()) -> Config:
     """Reads and checks a config. Overrides look like `calibration.smoothed=true`, and later ones win."""
@@ -64,6 +70,11 @@ def from_settings(given: Mapping[str, Any]) -> Config:
     except msgspec.ValidationError as error:
         cause, _, place = str(error).partition(" - at `$.")
         key = place.rstrip("`")
+        if "matching regex" in cause:
+            cause = _A_COLUMN_TYPE if "column_types" in key else _A_PATH if "@key" in cause else cause
+        cause = cause.replace(
+            "Expected `str` of length >= 1", "it must not be empty: leave it out for its default"
+        )
         if get_origin(kind := keys().get(key)) is Literal:
             cause += f"; choose from {', '.join(get_args(kind))}"
         if key == "resets" or ("unknown field" in cause and key.startswith("resets[")):
@@ -117,6 +128,8 @@ def parse_override(override: str) -> tuple[str, Any]:
     if not equals:
         raise UsageError("--set takes key=value, as in calibration.smoothed=true")
     kind = check_key(key)
+    if text == "none" and key.endswith(".decoder"):
+        return key, None
     try:
         value = tomllib.loads(f"value = {text}")["value"]
         if not isinstance(value, str):

@@ -41,6 +41,22 @@ def check_in_use(config: Config, kind: Kind[Any], *, timed: bool, learns: bool) 
         )
 
 
+def idle_settings(config: Config, *, timed: bool) -> list[str]:
+    """A notice for each key that is set, but has no effect without another."""
+    needs: dict[str, str] = {}
+    if not config.events.groups:
+        needs |= dict.fromkeys(["calibration.fallback", "calibration.max_groups"], "events.group is not set")
+    if not config.model.factory:
+        needs |= dict.fromkeys(["model.schedule", "model.secret"], "model.factory is not set")
+    for name in ("wait", "revise_within"):
+        if (value := getattr(config.labels, name)) and span(name, value, timed=timed) == inf:
+            needs[f"labels.{name}"] = "events have no time: set events.time, or give it as a number of rows"
+    return [
+        f"{key} {'sets no limit' if key.startswith('labels.') else 'has no effect'}, since {needs[key]}"
+        for key in config.changed_keys(*needs)
+    ]
+
+
 def why_no_thresholds(config: Config, kind: Kind[Any], *, learns: bool) -> str | None:
     """Why a threshold is not enough for a service to make this job's regions, if it is not."""
     if learns:

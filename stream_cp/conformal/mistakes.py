@@ -1,12 +1,15 @@
 """Warnings of likely mistakes in a user's code: calls that are valid, but cannot do what was meant."""
 
 import inspect
+import reprlib
 import warnings
-from collections.abc import Collection, Hashable, Sequence
+from collections.abc import Collection, Hashable, Mapping, Sequence
 from numbers import Number
 from typing import Any
 
 import numpy as np
+
+_FEWEST_UNNAMED = 10
 
 
 def warn(message: str) -> None:
@@ -53,6 +56,33 @@ def mismatch_of_types(label: Hashable, classes: Collection[Hashable]) -> str | N
         f" of type {type(suspects[0]).__name__}. They never match, so sets will hold every class:"
         " convert one or the other"
     )
+
+
+class UnnamedLabels:
+    """Warns once of labels that the predictions never name, which makes sets hold every class.
+
+    A model's likeliest few classes leave out some labels too, but they vary from one prediction to the next.
+    """
+
+    def __init__(self) -> None:
+        self._named: set[Hashable] = set()
+        self._labels, self._warned = 0, False
+
+    def note(self, label: Hashable, probabilities: Mapping[Any, float], pool_size: int, times: int) -> None:
+        """Takes a label, so many `times`, to which this prediction gave no probability."""
+        if self._warned:
+            return
+        named = {name for name, probability in probabilities.items() if probability}
+        self._named, self._labels = named, times + self._labels * (named == self._named)
+        message = mismatch_of_types(label, probabilities)
+        if not message and len(named) > 1 and self._labels >= max(_FEWEST_UNNAMED, pool_size / 5):
+            message = (
+                f"no prediction names the label {label!r}, so sets will hold every class: they name"
+                f" {reprlib.repr([*probabilities])}. Spell the labels and the classes alike"
+            )
+        if message:
+            self._warned = True
+            warn(message)
 
 
 def _family(value: Hashable) -> type:

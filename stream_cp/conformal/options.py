@@ -14,6 +14,7 @@ from fractions import Fraction
 from functools import partial
 from typing import Annotated, Any, Literal, TypeVar, get_args
 
+import numpy as np
 from msgspec import Meta
 
 from stream_cp.conformal.values import as_limits, as_share, check_choice, check_count, check_distinct
@@ -94,6 +95,12 @@ class SharedOptions:
         config=Annotated[int, Meta(ge=1, le=100_000)],
         check=check_count,
     )
+
+    def __post_init__(self) -> None:
+        """NumPy's integers become Python's, which do not overflow, and can be stored."""
+        for each in fields(self):
+            if isinstance(value := getattr(self, each.name), (np.integer, np.bool_)):
+                setattr(self, each.name, value.item())
 
 
 _LEVEL: dict[str, Any] = {"meaning": "the share of labels to cover", "config": float | dict[str, float]}

@@ -2,11 +2,13 @@
 
 import reprlib
 from collections.abc import Collection, Hashable, Mapping, Sequence
-from datetime import UTC, date, datetime
+from datetime import UTC, date, datetime, timedelta
 from decimal import Decimal
 from fractions import Fraction
-from math import inf
-from numbers import Real
+from itertools import repeat
+from math import exp, inf
+from numbers import Integral, Real
+from operator import is_
 from typing import Any
 
 import numpy as np
@@ -21,6 +23,8 @@ _ROUNDING = 1e-6
 # In seconds, this is in the year 5138. In milliseconds it is in 1973.
 _LATEST = 1e11
 _NUMBERS: tuple[type[Any], ...] = (float, int, Real, Decimal)
+# The keys of a class and its number: in Hugging Face's pipelines, and in OpenAI's `top_logprobs`.
+_NAMED_SCORES = ("label", "score"), ("token", "logprob")
 
 
 class Closed(dict[Any, float]):
@@ -30,12 +34,42 @@ class Closed(dict[Any, float]):
 def is_closed(prediction: Any) -> bool:
     """A map leaves room for classes that it does not mention. A list or a number does not."""
     kind = type(prediction)
-    return kind is not dict and (kind is Closed or not isinstance(prediction, Mapping))
+    return kind is not dict and (kind is Closed or not isinstance(in_plain_shape(prediction), Mapping))
+
+
+def in_plain_shape(prediction: Any) -> Any:
+    """A map, a list or a number, for a prediction in one of the other shapes that models give.
+
+    Those are a row of a frame, and a list of named scores, as from a text classifier or a language model.
+
+    >>> in_plain_shape([{"label": "dog", "score": 0.7}]), in_plain_shape([{"token": "A", "logprob": 0}])
+    ({'dog': 0.7}, {'A': 1.0})
+    """
+    if hasattr(prediction, "iloc") and prediction.ndim == 1:
+        return prediction.to_dict()
+    items = [prediction] if isinstance(prediction, dict) else prediction
+    if not (isinstance(items, (list, tuple, np.ndarray)) and np.iterable(items) and len(items)):
+        return prediction
+    for name, number in _NAMED_SCORES:
+        if all(
+            isinstance(item, dict) and isinstance(item.get(name), str) and number in item for item in items
+        ):
+            scores = [item[number] for item in items]
+            if number == "logprob":
+                scores = [exp(min(as_number(score, "a logprob"), 1.0)) for score in scores]
+            if len(found := dict(zip((item[name] for item in items), scores, strict=True))) < len(items):
+                raise ValueError(f"prediction names one class twice: {reprlib.repr(prediction)}")
+            return found
+    return prediction
 
 
 def as_number(value: Any, name: str) -> float:
     if type(value) is float and LEAST <= value <= LARGEST:
         return value
+    if isinstance(value, (timedelta, np.timedelta64)):
+        raise ValueError(
+            f"{name} must be a number, not a {type(value).__name__}: give it in a unit, such as seconds"
+        )
     if isinstance(value, _NUMBERS) and not isinstance(value, bool):
         number = value if isinstance(value, int) else float(value)
         if LEAST <= number <= LARGEST:
@@ -55,7 +89,11 @@ def as_seconds(time: Any) -> float:
     elif isinstance(time, date) and time == time:  # pandas' NaT is a date
         moment = time if isinstance(time, datetime) else datetime(time.year, time.month, time.day)
         seconds = (moment if moment.tzinfo else moment.replace(tzinfo=UTC)).timestamp()
-    if isinstance(seconds, _NUMBERS) and not isinstance(seconds, bool) and abs(seconds) < _LATEST:
+    if (
+        isinstance(seconds, _NUMBERS)
+        and not isinstance(seconds, (bool, np.timedelta64))
+        and abs(seconds) < _LATEST
+    ):
         return float(seconds)
     raise ValueError(
         f"time must be a datetime, or seconds (not milliseconds) since 1970, not {reprlib.repr(time)}"
@@ -68,8 +106,11 @@ def as_probabilities(prediction: Any, classes: Sequence[Hashable]) -> dict[Any, 
     >>> as_probabilities(0.25, ["ham", "spam"])
     {'ham': 0.75, 'spam': 0.25}
     """
-    if isinstance(prediction, (dict, Mapping)):
-        probabilities = _checked({**prediction})
+    if hasattr(prediction, "iloc"):
+        check_names_agree(names := [*prediction.index], classes)
+        prediction = prediction.tolist() if names == [*range(len(classes))] else prediction
+    if isinstance(prediction := in_plain_shape(prediction), (dict, Mapping)):
+        probabilities = _checked(_present(prediction))
         for label in classes:
             probabilities.setdefault(label, 0.0)
         return probabilities
@@ -85,6 +126,20 @@ def as_probabilities(prediction: Any, classes: Sequence[Hashable]) -> dict[Any, 
         )
     first, second = classes or (0, 1)
     return {first: 1 - probability, second: probability}
+
+
+def check_names_agree(names: Sequence[Any], classes: Sequence[Hashable]) -> None:
+    """Refuses the columns 0, 1, ... where they would mean one class by name, and another by position."""
+    by_position = [*map(str, classes)]
+    if (
+        names == [*range(len(classes))]
+        and [*map(str, names)] != by_position
+        and {*map(str, names)} == {*by_position}
+    ):
+        raise ValueError(
+            f"the columns {names} could be classes, or positions in `classes`, {[*classes]}: name them after"
+            " their classes and put them in that order, or pass an array"
+        )
 
 
 def are_plain_probabilities(prediction: dict[Any, Any]) -> bool:
@@ -114,7 +169,7 @@ def check_group(group: Any) -> None:
 
 
 def check_count(value: Any, name: str) -> None:
-    if not isinstance(value, int) or isinstance(value, bool) or value < 1:
+    if not isinstance(value, Integral) or isinstance(value, (bool, np.timedelta64)) or int(value) < 1:
         raise ValueError(f"{name} must be a whole number from 1 up, not {value!r}")
 
 
@@ -170,6 +225,13 @@ def as_score(value: Any) -> float:
     raise ValueError(f"the score function must return a number above -inf, not {reprlib.repr(value)}")
 
 
+def _present(prediction: Mapping[Any, Any]) -> dict[Any, Any]:
+    """Where maps with different classes are stored in one column, each has null for those that it lacks."""
+    if any(map(is_, prediction.values(), repeat(None))):
+        return {label: value for label, value in prediction.items() if value is not None} or {**prediction}
+    return {**prediction}
+
+
 def _checked(probabilities: dict[Any, Any]) -> dict[Any, float]:
     if are_plain_probabilities(probabilities):
         return probabilities
@@ -179,7 +241,9 @@ def _checked(probabilities: dict[Any, Any]) -> dict[Any, float]:
 def _as_probability(value: Any) -> float:
     if isinstance(value, float) and 0.0 <= value <= 1.0:
         return float(value)
-    is_number = isinstance(value, _NUMBERS) and not isinstance(value, bool) and value == value
+    is_number = (
+        isinstance(value, _NUMBERS) and not isinstance(value, (bool, np.timedelta64)) and value == value
+    )
     if is_number and -_ROUNDING <= value <= 1 + _ROUNDING:
         return min(max(float(value), 0.0), 1.0)
     raise ValueError(f"prediction must hold probabilities in [0, 1], not {reprlib.repr(value)}")

@@ -13,7 +13,9 @@ from msgspec.structs import replace
 
 from stream_cp.counting.breakdowns import ByName
 from stream_cp.counting.history import History
-from stream_cp.counting.rows import EVENT, Batch
+from stream_cp.counting.rows import CLASS, EVENT, Batch
+from stream_cp.counting.tables import Judged, Served
+from stream_cp.counting.unlisted import KnownClasses
 
 # Batches wait until they have so many bytes of rows, since NumPy adds many rows for the price of a few.
 _WAITING_BYTES, _WAITING_BATCHES = 2**19, 2_000
@@ -31,7 +33,7 @@ class Recorder:
     """The owner of one stream's `History`."""
 
     def __init__(self) -> None:
-        self._history = History()
+        self._history, self.known = History(), KnownClasses()
         self._waiting: list[Batch] = []
         self._waiting_bytes = 0
         self._journal: list[Batch] | None = None
@@ -42,6 +44,18 @@ class Recorder:
         if self._journal is not None:
             self._journal.append(batch)
         self._queue(batch)
+
+    def count_unlisted(self, served: Served, judged: Judged) -> int:
+        """Adds to each set's size the classes that it holds unlisted. Returns how many warm sets have any.
+
+        Call it before the batch of these rows is added.
+        """
+        if not (served and served.regions["includes_unknown"].any()):
+            return 0
+        before = judged.rows["position"].searchsorted(np.arange(len(served)), "right")
+        unlisted = self.known.unlisted(served.regions, judged.labels, before)
+        served.sizes += unlisted
+        return int(np.count_nonzero(unlisted[served.is_warm]))
 
     def history(self) -> History:
         """The history with every batch so far. It goes on changing, so read it before adding more."""
@@ -63,6 +77,7 @@ class Recorder:
             "by_name": by_name,
             "labelled_times": _plain(history.labelled_times),
             "classes": history.classes,
+            **({"known": [*self.known]} if self.known else {}),
         }
 
     def save_changes(self) -> dict[str, Any]:
@@ -85,12 +100,15 @@ class Recorder:
             breakdown.names = {each: index for index, each in enumerate(names)}
             breakdown.counts = _restored(counts)
         history.labelled_times, history.classes = _restored(saved["labelled_times"]), saved["classes"]
+        self.known.add(saved.get("known", ()))
 
     def _queue(self, batch: Batch) -> None:
         if self._waiting and _breakdowns(batch) != _breakdowns(self._waiting[0]):  # the config has changed
             self.history()
         if batch.events and batch.classes is not None:
             self._history.classes = batch.classes
+        if names := batch.label_slices.get(CLASS):
+            self.known.add(names.distinct)
         self._waiting.append(batch)
         self._waiting_bytes += len(batch.events) + len(batch.labels)
         if self._waiting_bytes >= _WAITING_BYTES or len(self._waiting) >= _WAITING_BATCHES:

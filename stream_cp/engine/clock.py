@@ -53,6 +53,12 @@ class Clock:
         times = [time for time in self.recent if time > -inf]
         return [*times, self.jump.start] if self.jump else times
 
+    def spread(self) -> float:
+        """The time that the latest records span, without strays. Clocks can be that far apart unskewed."""
+        times = sorted(time for time in self.recent if time > -inf)
+        times = times[1:-1] if len(times) == 5 else times
+        return times[-1] - times[0] if times else 0
+
     def ticker(self, earliest: float, latest: float) -> Callable[[float], None]:
         """The function to call with the time of each record of a batch, whose times lie in that range.
 

@@ -49,13 +49,12 @@ def combined(kind: Kind[Any], shared: Totals, by_variant: Mapping[str, Totals]) 
     return totals
 
 
-def compare(judged: Judged, kind: Kind[Any], table: Table, config: Config, totals: Totals) -> None:
+def compare(judged: Judged, sizes: list[float], table: Table, config: Config, totals: Totals) -> None:
     """Counts a batch's outcomes beside the earlier ones of their ids."""
     ids, most = [row.record.id for row in judged.rows], config.labels.latest_ids
     stored, new = table.get_many(ids), dict[str, Outcomes]()
     # Only these can be forgotten during the batch, so only for them must the table be up to date.
     at_risk = {*ids} if len(ids) >= most else {*islice(table.scan(), max(len(table) + len(ids) - most, 0))}
-    sizes = kind.sizes(judged.regions).tolist()
     for id, row, size, covered in zip(ids, judged.rows, sizes, judged.covered.tolist(), strict=True):
         if id in at_risk:
             stored |= _write(new, table, most)

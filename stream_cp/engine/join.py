@@ -291,7 +291,8 @@ class Join(Intake):
 
         One that is far ahead of all events points to its clock.
         """
-        is_ahead = time - max(self.tables.event_clock.recent) > self.tables.wait
+        clock = self.tables.event_clock
+        is_ahead = time - max(clock.recent) > max(self.tables.wait, clock.spread())
         cause = "clock" if is_ahead else "limit" if was_pushed_out else "delay"
         self.totals.tally["late_labels", cause] += 1
         why = "labels.max_pending had pushed its prediction out" if was_pushed_out else "labels.wait was over"
@@ -301,10 +302,12 @@ class Join(Intake):
 
     def _as_class(self, label: Any, region: Any) -> Any:
         """The label as the region knows it. If the prediction lists every class, it must be one of them."""
-        if (classes := self._kind.template.closed_classes(region)) is None:
+        if not self._label_is_a_class or label in region.prediction:
             return label
         try:
-            return self._kind.match_label(label, classes)
+            return self._kind.match_label(
+                label, region.prediction, closed=self._kind.template.is_closed(region)
+            )
         except ValueError as error:
             raise BadRecord("bad_label", error) from None
 

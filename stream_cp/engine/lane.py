@@ -4,10 +4,12 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
+import numpy as np
 from msgspec.structs import replace
 
 from stream_cp.config.schema import Config
 from stream_cp.conformal.alarms.monitors import Alarm
+from stream_cp.conformal.columns import Array
 from stream_cp.conformal.machines.base import Judgement, status_for
 from stream_cp.counting.batches import Batcher
 from stream_cp.counting.history import History
@@ -135,9 +137,21 @@ class Lane(Ledger):
             stats, pool_size=machine.pool_size, adapting_pools=frozenset(machine.adapting), evidence=evidence
         )
 
+    def sizes(self, judged: Judged) -> Array:
+        """The sizes of its own regions among these, and 0 for the others. Call it before `count`."""
+        sizes = np.zeros(len(judged), int if self.kind.predicts_classes else float)
+        if own := judged.only(is_own := judged.predictions["variant"] == self.variant):
+            sizes[is_own] = self.kind.sizes(own.regions)
+            if self.kind.label_is_a_class:
+                is_first = np.array([row.replaces is None for row in own.rows])
+                sizes[is_own] += self.recorder.known.unlisted(
+                    own.regions, own.labels[is_first], is_first.cumsum()
+                )
+        return sizes
+
     def count(self, served: Served, judged: Judged) -> tuple[Counted | None, list[tuple[Alarm, Source]]]:
         """Runs the monitors on its own rows of a batch, and counts them."""
-        totals, labels = self.totals, self.config.labels
+        totals, labels, of_all = self.totals, self.config.labels, served
         if self.variant is not None:
             served, judged = self._own(served, judged)
         if not (served or judged):
@@ -146,6 +160,10 @@ class Lane(Ledger):
         monitored, monitors = self.predictor.monitor(first), self.predictor.monitors
         for index in monitored.repeats if labels.revise_within else ():
             first.rows.objects[index].applied.is_repeat = True
+        if self.kind.label_is_a_class:
+            totals.tally.add(("unlisted_sets",), self.recorder.count_unlisted(served, first))
+            if served and served is not of_all:
+                of_all.sizes[of_all.rows["variant"] == self.variant] = served.sizes
         if served:
             totals.count_regions(served)
         if first is not judged:

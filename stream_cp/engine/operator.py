@@ -13,6 +13,7 @@ from collections.abc import Sequence
 from math import inf
 from weakref import proxy
 
+import numpy as np
 from msgspec.structs import replace
 
 from stream_cp.config import rules
@@ -195,16 +196,15 @@ class Operator:
     def count(self, served: Served, judged: Judged, letters: list[Letter]) -> Results:
         """The second half of `apply`: it monitors and counts, and writes the tables' changes."""
         results = Results(served, judged, letters, [], [], self.outputs)
+        if self.config.events.variant and judged:
+            sizes = np.sum([lane.sizes(judged) for lane in self.lanes.values()], axis=0).tolist()
+            comparisons.compare(judged, sizes, self.tables.store["compared"], self.config, self.ledger.totals)
         for name, lane in self.lanes.items():
             counted, alarms = lane.count(served, judged)
             results.counted.extend(filter(None, [counted]))
             results.alarms.extend((_naming(name, alarm), source) for alarm, source in alarms)
         for part in self.parts():
             part.tables.end()
-        if self.config.events.variant:
-            comparisons.compare(
-                judged, self.kind, self.tables.store["compared"], self.config, self.ledger.totals
-            )
         if self.storage.failure:  # the join may have taken it for an error of the user's code
             raise self.storage.failure
         return results

@@ -83,9 +83,9 @@ class Tables:
         return min(self.event_clock.now(), self.label_clock.now())
 
     def clock_gap(self) -> float:
-        """How far the label clock is ahead of the event clock. It is 0 until both have a time."""
+        """How far the label clock is ahead of the event clock. It is 0 while that tells nothing."""
         gap = self.label_clock.confirmed() - self.event_clock.confirmed()
-        return gap if isfinite(gap) else 0
+        return gap if isfinite(gap) and abs(gap) > self.event_clock.spread() else 0
 
     def has_had_event(self, id: str) -> bool:
         """Whether an event with this id is remembered, between batches."""

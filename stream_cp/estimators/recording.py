@@ -117,6 +117,8 @@ class Recording:
         self._alarms = [(0, alarm) for index, alarm in self._alarms if index == len(judged)]
         self._expected_misses += sum(judged.targets[judged.is_warm].tolist())
         self._grouped = self._grouped or any(region.group is not None for region in served.regions)
+        if self._kind.label_is_a_class:
+            self._recorder.count_unlisted(served, judged)
         serving = self._machine.serving
         batcher = Batcher(self._kind, (), grouped=self._grouped)
         self._recorder.add(batcher.batch(served, judged, monitored, serving.machine if serving else None))

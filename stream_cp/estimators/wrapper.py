@@ -26,6 +26,11 @@ from stream_cp.models.pipelines import last_step
 log = logging.getLogger("stream_cp")
 
 MAX_PENDING = 100_000
+# So many of the ids that `max_pending` has pushed out are remembered.
+_MOST_EXPIRED = 1_000_000
+_ORPHANED = (
+    "the label of event_id %r joins no pool: its event was never predicted, or has had its label (%d so far)"
+)
 
 # The keywords of `predict_one` that shape a region.
 _REQUEST = frozenset({"confidence_level", "with_p_values"})
@@ -65,6 +70,9 @@ class ConformalWrapper(base.Wrapper[Any], ShareableEstimator, Generic[RegionT]):
     false_alarm_every: float
     _machine: LearningMachine[RegionT]
     _pending: OrderedDict[Hashable, PendingPrediction[RegionT]]
+    # The ids that `max_pending` has pushed out, and the number of those that a pickle came without.
+    _cp_expired: OrderedDict[Hashable, None]
+    _cp_nameless = 0
     _latest: tuple[Any, PendingPrediction[RegionT]] | None
     # Keyed by the names and labels of the Prometheus counters.
     _tally: Counter[tuple[str, ...]]
@@ -85,6 +93,7 @@ class ConformalWrapper(base.Wrapper[Any], ShareableEstimator, Generic[RegionT]):
             "pending": _Unchanging((each.region, each.trial) for each in self._pending.values()),
             "latest": latest and (latest[0], latest[1].region, latest[1].trial),
             "tally": dict(self._tally),
+            "expired": (_Unchanging(self._cp_expired), self._cp_nameless),
         }
 
     def _cp_restore(self, saved: dict[str, Any]) -> None:
@@ -100,6 +109,8 @@ class ConformalWrapper(base.Wrapper[Any], ShareableEstimator, Generic[RegionT]):
         )
         self._latest = latest and (latest[0], PendingPrediction(*latest[1:]))
         self._tally = Counter(saved["tally"])
+        expired, self._cp_nameless = saved.get("expired", ((), self.expired))
+        self._cp_expired = OrderedDict.fromkeys(expired)
 
     def _start(self, transductive: Any = None) -> None:
         """Checks the arguments, and builds all that follows from them."""
@@ -124,7 +135,7 @@ class ConformalWrapper(base.Wrapper[Any], ShareableEstimator, Generic[RegionT]):
             deepcopy(model) if self._frozen else model, adapter, self.schedule, transductive
         )
         self._cp_lock = Lock()
-        self._pending = OrderedDict()
+        self._pending, self._cp_expired = OrderedDict(), OrderedDict()
         self._latest = None
         self._tally = Counter()
         self._cp_recording = None
@@ -133,6 +144,11 @@ class ConformalWrapper(base.Wrapper[Any], ShareableEstimator, Generic[RegionT]):
     def expired(self) -> int:
         """The number of predictions that `max_pending` pushed out before their label came."""
         return self._tally["expired",]
+
+    @property
+    def orphaned(self) -> int:
+        """The number of labels that joined no pool, since no prediction waited under their `event_id`."""
+        return self._tally["labels", "orphaned"]
 
     @property
     def alarms(self) -> dict[str, int]:
@@ -161,7 +177,17 @@ class ConformalWrapper(base.Wrapper[Any], ShareableEstimator, Generic[RegionT]):
 
     def _cp_learn(self, x: Any, y: Any, event_id: Hashable, group: Hashable, kwargs: dict[str, Any]) -> None:
         pending = self._cp_latest_pending(x) if event_id is None else self._pending.get(event_id)
-        alarms = self._machine.learn(x, y, pending, late=event_id is not None, group=group, **kwargs)
+        is_late = event_id is not None
+        is_unknown = is_late and pending is None and event_id not in self._cp_expired
+        is_orphan = is_unknown and not self._cp_nameless
+        alarms = self._machine.learn(x, y, pending, late=is_late, scores=not is_orphan, group=group, **kwargs)
+        self._cp_expired.pop(event_id, None)
+        if is_unknown and not is_orphan:
+            self._cp_nameless -= 1
+        elif is_orphan:
+            self._tally["labels", "orphaned"] += 1
+            if self.orphaned.bit_count() == 1:
+                log.warning(_ORPHANED, event_id, self.orphaned)
         if event_id is None:
             self._latest = None
         self._pending.pop(event_id, None)
@@ -231,6 +257,9 @@ class ConformalWrapper(base.Wrapper[Any], ShareableEstimator, Generic[RegionT]):
         if len(self._pending) > self.max_pending:
             oldest, _ = self._pending.popitem(last=False)
             self._tally["expired",] += 1
+            self._cp_expired[oldest] = None
+            if len(self._cp_expired) > _MOST_EXPIRED:
+                self._cp_expired.popitem(last=False)
             if self._cp_recording:
                 self._cp_recording.expire(oldest)
 

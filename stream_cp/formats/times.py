@@ -173,6 +173,8 @@ def _as_iso(text: str) -> str:
     >>> _as_iso("2024/1/31 9:00:00 UTC")
     '2024-01-31 09:00:00+00:00'
     """
+    if quarter := re.fullmatch(r"(\d{4})-?Q([1-4])", text, re.ASCII):
+        return f"{quarter[1]}-{3 * int(quarter[2]) - 2:02}-01"
     if not (parts := _YEAR_FIRST.fullmatch(text)):
         return text
     year, month, day, hour, rest, zone = parts.groups("")

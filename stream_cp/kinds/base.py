@@ -115,8 +115,8 @@ class Kind(ABC, Generic[RegionT]):
             self.read_prediction(row) if whole else None for row, whole in zip(rows, is_whole, strict=True)
         ]
 
-    def match_label(self, label: Any, classes: Collection[Any]) -> Any:
-        """The label as one of `classes`, for a prediction that allows no other class."""
+    def match_label(self, label: Any, classes: Collection[Any], *, closed: bool = True) -> Any:
+        """The label as a prediction's `classes` spell it. If those are `closed`, it must be one of them."""
         return label
 
     def columns(self, regions: Sequence[RegionT]) -> Columns[RegionT]:

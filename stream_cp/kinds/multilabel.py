@@ -9,6 +9,7 @@ import numpy as np
 from stream_cp.conformal.columns import Array, Columns
 from stream_cp.conformal.machines.multilabel import MultiLabelMachine, MultiLabelSet, as_classes
 from stream_cp.conformal.machines.sets import PredictionSet
+from stream_cp.conformal.values import in_plain_shape
 from stream_cp.kinds.sets import MAX_CLASSES, Sets
 from stream_cp.kinds.values import as_class, from_column
 
@@ -33,7 +34,7 @@ class MultiLabelSets(Sets):
         self.read_json_prediction = self.read_prediction
 
     def read_prediction(self, value: Any) -> dict[str, float]:
-        value = from_column(value)
+        value = in_plain_shape(from_column(value))
         if not (isinstance(value, dict) or (isinstance(value, list) and self._classes)):
             raise ValueError(
                 "prediction must map each class to its probability, or list them in the order of"

@@ -1,5 +1,6 @@
 """Classification: the answer is a set of classes. In records, classes are text."""
 
+import reprlib
 from collections.abc import Collection, Mapping, Sequence
 from functools import lru_cache
 from itertools import repeat
@@ -14,7 +15,7 @@ from numpy.typing import NDArray
 from stream_cp.conformal.columns import Array, Columns
 from stream_cp.conformal.dense import FEWEST_CLASSES, Dense
 from stream_cp.conformal.machines.sets import PredictionSet, SetMachine
-from stream_cp.conformal.values import Closed, as_probabilities, check_class
+from stream_cp.conformal.values import Closed, as_probabilities, check_class, in_plain_shape
 from stream_cp.kinds.base import Kind
 from stream_cp.kinds.values import as_class, from_response, from_text
 
@@ -22,6 +23,7 @@ MAX_CLASSES = 10_000
 
 _BINARY = ("0", "1")
 _TRUTH_AS_BINARY = {"false": "0", "true": "1"}
+_OTHER_SPELLING = _TRUTH_AS_BINARY | {number: truth for truth, number in _TRUTH_AS_BINARY.items()}
 _Probability = Annotated[float, Meta(ge=0, le=1)]
 
 
@@ -80,7 +82,7 @@ class Sets(Kind[PredictionSet]):
         self.read_json_prediction = self._read_checked_probabilities
 
     def read_prediction(self, value: Any) -> dict[str, float]:
-        value = from_response(value)
+        value = in_plain_shape(from_response(value))
         if not isinstance(value, dict):
             if isinstance(value, list) or len(self.listed_classes) == 1:
                 value = [*map(from_text, value if isinstance(value, list) else [value])]
@@ -119,12 +121,14 @@ class Sets(Kind[PredictionSet]):
         return self.read_prediction(value)
 
     def read_label(self, value: Any) -> Any:
+        if type(value) is dict:
+            return _one_hot(value)
         return value if type(value) is str and value in self._known else as_class(value)
 
-    def match_label(self, label: Any, classes: Collection[Any]) -> Any:
-        if not self._classes:
-            label = _TRUTH_AS_BINARY.get(label, label)
-        check_class(label, classes)
+    def match_label(self, label: Any, classes: Collection[Any], *, closed: bool = True) -> Any:
+        if label not in classes and (other := _OTHER_SPELLING.get(label)) in classes:
+            return other
+        check_class(label, classes if closed else None)
         return label
 
     def is_unpredicted(self, regions: Columns[PredictionSet], labels: Array) -> Array:
@@ -170,6 +174,20 @@ class Sets(Kind[PredictionSet]):
         if isinstance(levels := options["confidence_level"], dict):
             options["confidence_level"] = {as_class(name): level for name, level in levels.items()}
         return options
+
+
+def _one_hot(marks: dict[str, Any]) -> str:
+    """The class whose field is 1 or true, where all the others are 0, false or missing."""
+    spelt = {
+        name: _TRUTH_AS_BINARY.get(text := as_class(mark), text)
+        for name, mark in marks.items()
+        if mark is not None
+    }
+    if len(chosen := [name for name in spelt if spelt[name] != "0"]) != 1 or spelt[chosen[0]] != "1":
+        raise ValueError(
+            f"a label of several fields must have 1 in one and 0 in the rest, not {reprlib.repr(marks)}"
+        )
+    return as_class(chosen[0])
 
 
 def _probabilities(regions: Columns[PredictionSet], classes: Sequence[Any]) -> NDArray[np.float64]:

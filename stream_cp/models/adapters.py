@@ -66,6 +66,7 @@ class ModelAdapter(ABC, Generic[RegionT]):
         machine = self._machine_type(**self._options)
         # One stream for all: a new machine would otherwise repeat the draws of the one before it.
         machine.taus, machine.score_draws = self.draws
+        machine.unnamed_labels = self._empty.unnamed_labels
         return Monitors(machine, self._false_alarm_every)
 
     def region(

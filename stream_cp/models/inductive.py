@@ -155,14 +155,20 @@ class LearningMachine(Generic[RegionT]):
         pending: PendingPrediction[RegionT] | None = None,
         *,
         late: bool = False,
+        scores: bool = True,
         group: Hashable = None,
         **kwargs: Any,
     ) -> list[Alarm]:
-        """Scores the label, then teaches it. Without `pending`, `late` says that the event is an old one."""
+        """Scores the label, then teaches it. Without `pending`, `late` says that the event is an old one.
+
+        Unless it `scores`, it only teaches.
+        """
         check_group(group)
         # Whatever may refuse the example comes before any pool changes.
         self.adapter.check_label(y)
-        to_ask = self._to_ask(pending, late) if pending is None or joins_pool(pending.region) else []
+        to_ask = (
+            self._to_ask(pending, late) if scores and (pending is None or joins_pool(pending.region)) else []
+        )
         asked = [(copy, self.adapter.ask(copy.model, x)) for copy in to_ask]
         if self._transductive is not None:
             self._transductive.learn_one(x, y)

@@ -10,6 +10,7 @@ from collections.abc import Collection
 from stream_cp.config.schema import Config
 from stream_cp.counting.rows import CLASS
 from stream_cp.engine.stats import Stats
+from stream_cp.formats.times import calendar_pattern
 from stream_cp.monitoring.skew import skew_advice
 
 # Fewer bad records than this give no warning, whatever their share.
@@ -21,12 +22,18 @@ AFTER_DEFAULT = "Raise labels.mature_after, or labels.revise_within."
 
 
 def time_in_days(time: float, config: Config) -> str | None:
-    """Warns if an event's time, which was read as seconds, looks like a date from a spreadsheet."""
-    if not config.events.time or config.events.time_format or not _EXCEL_DAYS[0] < time < _EXCEL_DAYS[1]:
+    """Warns if an event's time, which was read as seconds, looks like a spreadsheet's date or a month."""
+    if not config.events.time or config.events.time_format:
+        return None
+    if _EXCEL_DAYS[0] < time < _EXCEL_DAYS[1]:
+        what, time_format = "a date from Excel", "excel"
+    elif time < 1e6 and (pattern := calendar_pattern([time])):
+        what, time_format = "a year or a month", pattern
+    else:
         return None
     return (
-        f"the time {time:.10g} is read as seconds since 1970. If it is a date from Excel, set"
-        ' events.time_format = "excel"; if it is seconds, set "s" to silence this'
+        f"the time {time:.10g} is read as seconds since 1970. If it is {what}, set"
+        f' events.time_format = "{time_format}"; if it is seconds, set "s" to silence this'
     )
 
 

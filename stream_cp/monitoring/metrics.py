@@ -55,6 +55,7 @@ COUNTERS: dict[str, tuple[str, dict[str, tuple[str, ...]]]] = {
     "unpredicted_labels": ("Labels of a class that the prediction did not mention, after the warm-up.", {}),
     "tombstones": ("Null messages, and database rows that are deleted or not yet labelled.", {}),
     "unbounded": ("Intervals with an infinite end, after the warm-up.", {}),
+    "unlisted_sets": ("Sets that hold classes which their prediction did not list, after the warm-up.", {}),
     "alarms": ("Alarms that the drift monitor and the error monitor raised.", {"kind": get_args(AlarmKind)}),
     "rejected": (
         "Records that could not be read or used, and went to the dead letters.",

@@ -42,6 +42,8 @@ class Summary(Struct, frozen=True):
     `joined` counts the regions that met a label, and `joined_labels` the labels that met a region. They
     differ where there are default labels, or variants. Outcomes go by the latest labels.
 
+    `unlisted_sets` hold classes that their prediction did not list. Sizes count those that have been a label.
+
     `adapting` counts the pools that adapt, and so promise only the long-run error rate.
 
     Where levels differ by class, or have changed, the target is the mean of what the outcomes were promised.
@@ -78,6 +80,7 @@ class Summary(Struct, frozen=True):
     mean_size: float | None
     interval_score: float | None
     unbounded: int
+    unlisted_sets: int
     alarms: dict[str, int]
     classes: dict[str, OutcomeCounts]
     groups: dict[str, OutcomeCounts]
@@ -90,6 +93,10 @@ class Summary(Struct, frozen=True):
     @property
     def judged(self) -> int:
         return self.covered + self.missed
+
+    @property
+    def unlisted_share(self) -> float:
+        return self.unlisted_sets / max(self.events - self.warming_up, 1)
 
     @classmethod
     def of(cls, stats: Stats) -> "Summary":
@@ -131,6 +138,7 @@ class Summary(Struct, frozen=True):
             mean_size=stats.total_size / bounded if bounded else None,
             interval_score=stats.interval_score,
             unbounded=tally["unbounded",],
+            unlisted_sets=tally["unlisted_sets",],
             alarms={kind: tally["alarms", kind] for kind in get_args(AlarmKind)},
             classes={name: OutcomeCounts(*pair) for name, pair in tally.by_name("class_outcomes").items()},
             groups={name: OutcomeCounts(*pair) for name, pair in tally.by_name("group_outcomes").items()},

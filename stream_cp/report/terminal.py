@@ -48,6 +48,11 @@ def summary_view(summary: Summary, verdict: Verdict) -> RenderableType:
         ("Revised", summary.revised, "label{s}, in place of an earlier one"),
         ("Fallback", summary.fallback, "region{s}, from the shared pool"),
         ("Unbounded", summary.unbounded, "interval{s} after the warm-up, left out of the width"),
+        (
+            "Any class",
+            summary.unlisted_sets,
+            f"set{{s}}, {summary.unlisted_share:.1%}, with unlisted classes too",
+        ),
         ("Drift alarms", summary.alarms["drift"], "new scores were unlike earlier ones"),
         ("Error alarms", summary.alarms["errors"], f"a pool's {words.rate} was above its target"),
         ("Rejected", summary.rejected, "as unusable"),

@@ -58,7 +58,7 @@ def test_probabilities_as_python_and_servers_write_them(prediction):
 
 @pytest.mark.parametrize(
     "text",
-    ["[__import__('os').getpid()]", "[1+1]", "[1-1]", "[0.1 ... 0.9]", "[1", "1]", "{[1]: 2}", "[0x10]"],
+    ["[__import__('os').getpid()]", "[1+1]", "[1-1]", "[0.1 ... 0.9]", "[1", "1]", "{[1]: 2}", "[a]"],
 )
 def test_nothing_is_evaluated(text):
     with pytest.raises(ValueError, match=r"literal|Expecting|Extra"):
@@ -198,17 +198,12 @@ def from_bars(value):
 
 
 @pytest.mark.parametrize(
-    ("text", "is_a_dump"),
-    [
-        ("a|1|2\r\n\r\nb|1|3", True),
-        ("id,prediction,label\na,1,2\nb,1,3", False),
-        ('{"id": "a", "prediction": 1, "label": 2}\n{"id": "b", "prediction": 1, "label": 3}', False),
-    ],
+    ("text", "name"), [("a|1|2\r\n\r\nb|1|3", "dump"), ("prediction,label\n1,2\n1,3", "a.csv")]
 )
-def test_a_decoder_reads_a_dump_of_its_topic_and_a_plain_file_is_still_read(run, text, is_a_dump):
-    result = run(text, settings={"events.decoder": f"{__name__}:from_bars"})
+def test_a_decoder_reads_each_line_of_any_text_but_a_table(run, text, name):
+    result = run(text, settings={"events.decoder": f"{__name__}:from_bars"}, name=name)
     assert result.regions["label"].tolist() == [2, 3]
-    assert ("read without events.decoder" in result.said) != is_a_dump
+    assert ("read without events.decoder" in result.said) == (name == "a.csv")
 
 
 def test_a_line_that_the_decoder_refuses_is_named(run):
@@ -224,11 +219,13 @@ def test_names_are_printed_whatever_the_locale(monkeypatch, flags):
     assert "Zoë" in stream_cp(*command, stdin=text).stdout
 
 
-@pytest.mark.parametrize("text", ["prediction,label\n1,2", '{"prediction": 1, "label": 2}'])
-def test_a_plain_file_is_read_where_the_decoder_is_not_installed_and_a_dump_is_refused(run, text):
-    assert run(text, settings={"events.decoder": "absent:read"}).summary["joined"] == 1
+def test_a_workers_decoder_need_not_be_installed_for_a_table_and_can_be_taken_off(run):
+    absent, text = {"events.decoder": "absent:read"}, '{"prediction": 1, "label": 2}'
+    assert run("prediction,label\n1,2", settings=absent, name="data.csv").summary["joined"] == 1
     with pytest.raises(ValueError, match="cannot import 'absent:read'"):
-        run("a|1|2", settings={"events.decoder": "absent:read"})
+        run(text, settings=absent)
+    flags = ["--set=events.decoder=absent:read", "--set=events.decoder=none", "--task=regression", "--json"]
+    assert json.loads(stream_cp("replay", "-", *flags, stdin=text).stdout)["joined"] == 1
 
 
 def test_none_is_a_class_where_the_prediction_lists_it(run):

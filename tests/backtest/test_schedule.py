@@ -6,6 +6,7 @@ from itertools import pairwise
 import pytest
 
 from stream_cp.backtest.schedule import Schedule, Waiting
+from stream_cp.config.loading import load
 from stream_cp.formats.records import Message, Record
 
 EVENTS = 60
@@ -57,7 +58,7 @@ def one_at_a_time(events, labels, delay):
 
 
 def in_batches(events, labels, delay, cuts, *, restarts):
-    schedule, message = Schedule(delay, Waiting(), 0, 0, 1), Message(b"")
+    schedule, message = Schedule(delay, Waiting(), 0, load(None, ["task=regression"])), Message(b"")
     of_file = [Record(id, time, message, label) for id, time, label in labels]
     given = schedule.with_labels_file(of_file, [False] * len(labels))
     for start, stop in pairwise([0, *cuts, len(events)]):
@@ -67,7 +68,7 @@ def in_batches(events, labels, delay, cuts, *, restarts):
         ]
         given += schedule.with_events([*batch], batch, schedule.claim(batch))
         if restarts:
-            schedule = Schedule(delay, schedule.waiting(), schedule.events, 0, 1)
+            schedule = Schedule(delay, schedule.waiting(), schedule.events, load(None, ["task=regression"]))
     given += schedule.release_unclaimed() + schedule.release_all()
     return [(each.id, each.time, each.label, each.is_event) for each in given]
 

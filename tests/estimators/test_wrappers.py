@@ -43,7 +43,9 @@ def test_the_oldest_predictions_expire_and_are_counted():
 
 
 def test_a_frozen_copy_can_score_a_label_whose_prediction_expired():
-    model = ConformalRegressor(LastLabel(), 0.5, schedule=[1])
+    model = ConformalRegressor(LastLabel(), 0.5, schedule=[1], max_pending=1)
+    for id in (0.0, 3.0, "pushes those out"):
+        model.predict_one({}, event_id=id)
     for y in (0.0, 3.0):
         model.learn_one({}, y, event_id=y)
     assert interval(model).width == pytest.approx(6)

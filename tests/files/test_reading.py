@@ -199,7 +199,7 @@ def test_a_total_in_the_last_row_is_no_record(replay, ids):
     [
         (b"id,prediction,label\n,1,1\n1,1,1", [], "'id': id must have 1"),
         (b'{"prediction": 1, "label": 1}\n{"id": 1, "prediction": 1}', [], "could clash"),
-        (b"p_a,p_b,label\nNA,0.1,a\n0.9,0.1,a", ["events.prediction=p_*"], "not None"),
+        (b"p_a,p_b,label\nNA,0.1,a\n0.9,0.1,a", ["events.prediction=p_*"], "not nan"),
         (b"p_a,label\n1,inf\n1,a", ["events.prediction=p_*"], "must not be inf"),
         (b"prediction,label,t\n1,1,20240131\n1,1,2024-01-31", ["events.time=t"], "could be a date"),
         (b"prediction,label\n%bx,1\n1,1" % (b"1" * 900_000), [], "probabilities in"),
@@ -213,7 +213,7 @@ def test_what_could_be_misread_is_rejected(replay, content, settings, cause):
 
 
 @pytest.mark.parametrize(
-    ("content", "cause"), [(b'[\n{"id": 1}\n]', "one JSON array"), (gzip.compress(b"x", mtime=0), r"\.gz")]
+    ("content", "cause"), [(b'[\n{"id": 1}\n', "not one JSON array"), (gzip.compress(b"x", mtime=0), r"\.gz")]
 )
 def test_another_kind_of_file_is_named(replay, content, cause):
     with pytest.raises(RunError, match=cause):

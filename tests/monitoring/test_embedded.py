@@ -127,12 +127,18 @@ def test_the_findings_are_those_of_an_operator(task, scenario, adapt, code):
 
 def test_point_predictions_and_training_labels_raise_nothing():
     exported = Exported()
-    for id, says, _, label in stream("drift"):
+    for _, says, _, label in stream("drift"):
         if label is None:
             exported.model.predict_one({"says": says})
         else:
-            exported.model.learn_one({"says": says}, label, event_id=id if id % 2 else None)
+            exported.model.learn_one({"says": says}, label)
     assert (exported.findings, exported.value("expected_misses_total")) == (set(), 0)
+
+
+def test_labels_of_ids_that_were_never_predicted_are_lost_records():
+    exported = Exported()
+    feed(exported.model, (each for each in stream("calm") if each[3] is not None))
+    assert exported.findings == {"lost_records"}
 
 
 def test_a_model_that_is_given_no_labels_raises_nothing():

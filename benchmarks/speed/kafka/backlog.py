@@ -7,7 +7,7 @@ from benchmarks.speed.kafka.job import Job
 from benchmarks.speed.machine import cpu_seconds, resident_bytes
 from benchmarks.speed.tables import number, ratio, spread, table
 
-SIZE = 210_000
+SIZE = 525_000
 # The share of a backlog that is not timed. By then a worker has settled the 100,000 ids that it remembers,
 # even with late labels, so from then on it also forgets one for each event.
 WARM_UP = 0.5

@@ -13,14 +13,16 @@ from stream_cp.conformal.mistakes import warn
 from stream_cp.errors import UsageError
 from stream_cp.formats.parsing import Tombstone, parse
 from stream_cp.formats.paths import finder
-from stream_cp.formats.predictions import left_out, prediction_finder, with_prefix
+from stream_cp.formats.predictions import left_out, prediction_finder, spelt, sum_to_one, with_prefix
 from stream_cp.formats.records import BadRecord, Message
 from stream_cp.formats.times import calendar_pattern
 from stream_cp.kinds import KINDS
-from stream_cp.kinds.values import as_class, from_text, is_number
+from stream_cp.kinds.values import from_text, is_number
 
 # Ids that repeat in this share of the first records are taken to name a series, and not an event.
 _REPEATED_SHARE = 0.2
+# So many of a prefix's columns are each tried as the one that is no class.
+_MOST_TRIED = 20
 
 
 class Sample:
@@ -30,7 +32,9 @@ class Sample:
         self.name = name
         self.records = [*_parsed(messages)]
         self.columns = [*dict.fromkeys(name for fields, _ in self.records for name in fields)]
-        self.is_table = all(message.fields is not None for _, message in self.records)
+        self.is_table = all(message.fields is not None for _, message in self.records) or (
+            len(self.records) > 1 and all(len(fields) == len(self.columns) for fields, _ in self.records)
+        )
 
     def values(self, path: str) -> list[Any]:
         find = finder(path)
@@ -100,16 +104,15 @@ def with_class_columns(config: Config, events: Sample, labels: Sample) -> Config
         return config
     names = {column[len(path) - 1 :]: column for column in with_prefix(events.columns, config)}
     seen = {
-        _class(each) for each in (*events.values(config.events.label), *labels.values(config.labels.label))
+        spelt(each) for each in (*events.values(config.events.label), *labels.values(config.labels.label))
     }
-    if not config.events.classes and seen & {*names.values()} and not seen & {*map(_class, names)}:
+    if not config.events.classes and seen & {*names.values()} and not seen & {*map(spelt, names)}:
         names = {column: column for column in names.values()}
-    classes = {name: _class(name) for name in names}
-    others = [
-        name
-        for name in names
-        if classes[name] not in seen and _is_no_probability(name, names, classes, events)
-    ]
+    classes = {name: spelt(name) for name in names}
+    unseen = [] if config.events.classes else [name for name in names if classes[name] not in seen]
+    others = [name for name in unseen if _is_no_probability(name, names, classes, events)]
+    if KINDS[config.task].label_is_a_class:
+        others += _beyond_one({name: names[name] for name in names if name not in others}, unseen, events)
     kept = {name: column for name, column in names.items() if name not in others}
     if events.is_table and others and kept:
         warn(f"{events.name}: {left_out(path, [names[name] for name in others])}")
@@ -120,23 +123,40 @@ def with_class_columns(config: Config, events: Sample, labels: Sample) -> Config
     return config
 
 
+def _beyond_one(columns: dict[str, str], unseen: list[str], events: Sample) -> list[str]:
+    """Those of the `unseen` columns without which the rest always sum to 1, if they do not with them."""
+    rows = [
+        fields
+        for fields, _ in events.records[:100]
+        if all(fields.get(each) is not None for each in columns.values())
+    ]
+    unseen = [name for name in unseen if name in columns]
+    for dropped in ([], *([name] for name in unseen[:_MOST_TRIED]), unseen):
+        kept = [column for name, column in columns.items() if name not in dropped]
+        if all(sum_to_one(map(fields.get, kept)) for fields in rows):
+            return dropped
+    return []
+
+
 def _is_no_probability(
     name: str, columns: dict[str, str], classes: dict[str, str | None], events: Sample
 ) -> bool:
-    """Whether a column holds only text, or always names the likeliest of the other classes."""
+    """Whether a column holds only text, or always names one of the other classes, as a decision does."""
     rows = [fields for fields, _ in events.records if fields.get(columns[name]) is not None]
     own = [fields[columns[name]] for fields in rows]
     if all(isinstance(value, str) and not is_number(value.replace(",", ".")) for value in own):
         return bool(own)
     rest = {classes[other]: column for other, column in columns.items() if other != name}
-    if len(rest) < 2 or not all(_class(value) in rest for value in own):
+    if len(rest) < 2 or not all(spelt(value) in rest for value in own):
         return False
+    if not is_number(name) and all(sum_to_one(map(fields.get, rest.values())) for fields in rows):
+        return True
     with suppress(TypeError, ValueError):
         by_class = [
             {label: from_text(fields.get(column)) for label, column in rest.items()} for fields in rows
         ]
         return all(
-            each[_class(value)] == max(each.values()) for each, value in zip(by_class, own, strict=True)
+            each[spelt(value)] == max(each.values()) for each, value in zip(by_class, own, strict=True)
         )
     return False
 
@@ -175,13 +195,6 @@ def warn_of_repeated_ids(config: Config, events: Sample) -> None:
 
 def _can_be_id(values: Iterable[Any]) -> bool:
     return not any(isinstance(each, float) or (is_number(str(each)) and "." in str(each)) for each in values)
-
-
-def _class(value: Any) -> str | None:
-    try:
-        return as_class(value)
-    except ValueError:
-        return None
 
 
 def _toml(names: list[str]) -> str:

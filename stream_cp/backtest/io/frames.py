@@ -100,6 +100,8 @@ class TypedRows:
             for column, name in zip(columns, names, strict=False)
             if name and (takes_all or header.is_among(name, paths))
         } or {column: column for column in columns}
+        self._name, config = name, reading.config
+        self._numbers = {config.events.label, config.labels.label, str(config.events.prediction)}
         self.wanted = [*used.values()]
         times = [path for each in configs for path in (each.events.time, each.labels.time)]
         only_times = {path for path in times if paths.count(path or "") == times.count(path)}
@@ -108,8 +110,17 @@ class TypedRows:
     def messages(self, frame: Frame) -> list[Message]:
         numbers = range(self._next_row, self._next_row + len(frame))
         self._next_row, fixed = numbers.stop, map(repeat, (b"", None, None, self._of_labels))
+        self._check_types(frame)
         piece = FramePiece(frame, self._uses, numbers.start)
         return [*map(TableRow, *fixed, numbers, repeat(self._describe), repeat(()), repeat(piece))]
+
+    def _check_types(self, frame: Frame) -> None:
+        for name in self._numbers & self._uses.columns.keys():
+            if frame[self._uses.columns[name]].dtype == nw.Duration:
+                raise UsageError(
+                    f"{self._name}: {name!r} holds durations (timedelta), not numbers: give it in a unit, as"
+                    " .dt.total_seconds() does"
+                )
 
 
 class FramePiece:
@@ -147,8 +158,8 @@ class FramePiece:
         return self._frame[:, [self._uses.columns[name] for name in names]][run or rows]
 
     def _values(self, frame: Frame, name: str, *, as_time: bool) -> list[Any]:
-        column = frame[self._uses.columns[name]]
         try:
+            column = frame[self._uses.columns[name]]
             if as_time and column.dtype == nw.Datetime:
                 return SecondsColumn(_with_none(column.dt.timestamp("us").to_numpy() / 1e6))
             if not column.dtype.is_float():

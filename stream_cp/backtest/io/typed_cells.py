@@ -2,7 +2,7 @@
 
 import reprlib
 from collections.abc import Mapping
-from datetime import date, datetime, time, timedelta
+from datetime import date, datetime, time
 from decimal import Decimal
 from itertools import chain
 from math import isnan
@@ -61,8 +61,8 @@ def plain_value(value: Any, depth: int = 0) -> Any:
         return as_time_text(value)
     if type(value).__name__ == "Period":
         return PeriodText.of(str(value), value.start_time.timestamp())
-    if isinstance(value, (timedelta, np.timedelta64)):
-        return None if value != value else f"{type(value).__name__}: {value}"
+    if isinstance(value, np.timedelta64):  # which would come as a number, of no known unit
+        return None if np.isnat(value) else repr(value)
     if type(value) in (int, bool):
         return value
     if depth >= MAX_DEPTH - 1:

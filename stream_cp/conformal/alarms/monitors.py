@@ -118,13 +118,16 @@ class Monitors:
     repeats: Sequence[int] = ()
 
     def __init__(self, machine: ConfidenceMachine[Any], false_alarm_every: float = FALSE_ALARM_EVERY) -> None:
-        if not isinstance(false_alarm_every, (int, float)) or not 1 < false_alarm_every <= LARGEST:
+        if (
+            not isinstance(false_alarm_every, (int, float, np.integer))
+            or not 1 < false_alarm_every <= LARGEST
+        ):
             raise ValueError(
                 f"false_alarm_every must be a number of labels above 1, not {false_alarm_every!r}"
             )
         self.machine = machine
         self.false_alarm_every = false_alarm_every
-        self._thresholds = {kind: false_alarm_every / share for kind, share in _SHARES.items()}
+        self._thresholds = {kind: float(false_alarm_every) / share for kind, share in _SHARES.items()}
         self._draws = Draws(machine.options.seed, "monitor")
         self._by_pool: dict[Key, PoolMonitor] = {}
         self._capacity = _MOST

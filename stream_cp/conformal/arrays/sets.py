@@ -13,7 +13,7 @@ from stream_cp.conformal.arrays.batch import Batch, Regions
 from stream_cp.conformal.arrays.columns import Codes, Column, Flags, Floats, Frame, Indices, Predictions
 from stream_cp.conformal.arrays.set_scores import SET_SCORES
 from stream_cp.conformal.machines.sets import PredictionSet, SetMachine
-from stream_cp.conformal.values import Closed
+from stream_cp.conformal.values import Closed, check_names_agree
 
 
 class Labels(NamedTuple):
@@ -115,11 +115,11 @@ class SetBatch(Batch[PredictionSet]):
             return None
         other, places = len(self.classes), {label: place for place, label in enumerate(self.classes)}
         found = [places.get(label, other) for label in codes.distinct]
-        for label in codes.distinct:
+        for label, times in zip(codes.distinct, np.bincount(codes.of_row).tolist(), strict=True):
             if label not in places:
                 if self.closed:
                     return None
-                machine._check_label(label, self._prediction(0), closed=False)  # it may be of the wrong type
+                machine._check_label(label, self._prediction(0), closed=False, times=times)
         return Labels(codes, np.array(found, np.intp)[codes.of_row])
 
     def scores(self, machine: SetMachine, rows: Indices, labels: Labels) -> Floats:
@@ -183,6 +183,7 @@ def _match_columns(frame: Frame, classes: tuple[Any, ...]) -> Predictions:
     if not classes:
         return frame
     if all(name in by_name for name in names):
+        check_names_agree(names, classes)
         return {by_name[name]: column for name, column in frame.items()}
     if unnamed and len(names) == len(classes):
         return [list(row.values()) for row in columns.each_row(frame)]

@@ -127,6 +127,7 @@ class ConfidenceMachine(ABC, Generic[RegionT]):
         self.level, self.tails = settings.stated, settings.tails
         self.taus = Draws(options.seed, "tau")
         self.score_draws = Draws(options.seed, "score")
+        self.unnamed_labels = mistakes.UnnamedLabels()
         self._settings = settings
         self._strata = Strata(settings, options.max_groups, options.fallback)
         # Whether every pool adapts, from its first label.
@@ -198,9 +199,9 @@ class ConfidenceMachine(ABC, Generic[RegionT]):
     def read_label(self, region: RegionT, label: Any) -> Any:
         """A raw label of that region as `update` takes it. Raises ValueError if it is invalid."""
 
-    def closed_classes(self, region: RegionT) -> Collection[Hashable] | None:
-        """The classes that the region's label must be among, or None if any label will do."""
-        return None
+    def is_closed(self, region: RegionT) -> bool:
+        """Whether the region's label must be among the classes of its prediction."""
+        return False
 
     @abstractmethod
     def predict(

@@ -7,7 +7,7 @@ from typing import Any
 
 from msgspec import Struct, structs
 
-from stream_cp.conformal import mistakes, rule
+from stream_cp.conformal import rule
 from stream_cp.conformal.machines.base import ConfidenceMachine, Judgement, Status, status_at
 from stream_cp.conformal.options import SetOptions, Share, check_each, names_of
 from stream_cp.conformal.pools.adaptation import AutoLevel, Offers
@@ -92,7 +92,6 @@ class SetMachine(ConfidenceMachine[PredictionSet]):
     """The confidence machine for classes. It takes the keywords of `SetCalibrator`."""
 
     option_names = names_of(SetOptions)
-    _warned_of_types = False
 
     def __init__(self, **given: Any) -> None:
         options = SetOptions(**given)
@@ -117,8 +116,8 @@ class SetMachine(ConfidenceMachine[PredictionSet]):
         self._check_label(label, region.prediction, region._closed)
         return label
 
-    def closed_classes(self, region: PredictionSet) -> Collection[Hashable] | None:
-        return region.prediction if region._closed else None
+    def is_closed(self, region: PredictionSet) -> bool:
+        return region._closed
 
     def predict(
         self,
@@ -312,13 +311,10 @@ class SetMachine(ConfidenceMachine[PredictionSet]):
         draw = self.score_draws.draw() if self._scoring.randomised else 1.0
         return self._scoring.of(probabilities, label, draw)
 
-    def _check_label(self, label: Any, probabilities: Probabilities, closed: bool) -> None:
+    def _check_label(self, label: Any, probabilities: Probabilities, closed: bool, times: int = 1) -> None:
         check_class(label, probabilities if closed else None)
-        if probabilities.get(label) or self._warned_of_types:
-            return
-        if message := mistakes.mismatch_of_types(label, probabilities):
-            self._warned_of_types = True
-            mistakes.warn(message)
+        if not probabilities.get(label):
+            self.unnamed_labels.note(label, probabilities, self.pool_size, times)
 
     def _feed_back(self, region: PredictionSet, label: Any, score: float, weight: int) -> None:
         labels, includes_unknown = region._own or (region.labels, region.includes_unknown)

@@ -12,7 +12,7 @@ from math import inf, isinf, nextafter
 from typing import Any
 
 from stream_cp.conformal.scores.floats import last_where, reach
-from stream_cp.conformal.values import LARGEST, LEAST, as_number, as_score, check_choice
+from stream_cp.conformal.values import LARGEST, LEAST, as_number, as_score, check_choice, in_plain_shape
 
 Function = Callable[[Any, float], float]
 
@@ -65,7 +65,7 @@ class Absolute(TwoSided):
     def read(self, prediction: Any) -> tuple[float, Any]:
         if type(prediction) is float and LEAST <= prediction <= LARGEST:
             return prediction, None
-        if isinstance(prediction, Mapping):
+        if isinstance(prediction := in_plain_shape(prediction), Mapping):
             return _field(prediction, "value"), None
         return as_number(prediction, "prediction"), None
 
@@ -197,7 +197,7 @@ class Custom(IntervalScore):
         self._floor, self._ceiling = max(floor, LEAST), min(ceiling, LARGEST)
 
     def read(self, prediction: Any) -> tuple[float, Any]:
-        if isinstance(prediction, Mapping):
+        if isinstance(prediction := in_plain_shape(prediction), Mapping):
             centre, basis = _field(prediction, "value"), {key: _field(prediction, key) for key in prediction}
         else:
             centre, basis = as_number(prediction, "prediction"), None
@@ -286,6 +286,8 @@ def quantile(
 
 
 def _field(prediction: Any, key: str) -> float:
+    if type(prediction) is not dict:
+        prediction = in_plain_shape(prediction)
     if not isinstance(prediction, Mapping) or key not in prediction:
         raise ValueError(
             f"this score needs a prediction with the key {key!r}, not {reprlib.repr(prediction)}"

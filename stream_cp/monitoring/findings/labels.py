@@ -28,7 +28,9 @@ _NEARLY_ALL = 0.9
 def overdue_after(seen: Evidence) -> float:
     """The age from which a prediction with no label is overdue."""
     usual = seen.history.delays.quantile(_USUAL_SHARE)
-    return seen.stats.wait if usual is None else min(_MARGIN * usual, seen.stats.wait)
+    # Labels that came too late are not among the delays.
+    is_cut_off = seen.stats.tally["late_labels", "delay"] > seen.total.labelled
+    return seen.stats.wait if usual is None or is_cut_off else min(_MARGIN * usual, seen.stats.wait)
 
 
 def overdue(seen: Evidence) -> str | None:

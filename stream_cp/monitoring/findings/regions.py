@@ -1,5 +1,7 @@
 """The finding that regions rule nothing out. They then keep the guarantee, and are of no use."""
 
+from math import floor, sqrt
+
 from stream_cp.counting.counts import Counts
 from stream_cp.monitoring.findings import labels
 from stream_cp.monitoring.findings.evidence import LATELY, Evidence, latest_cohorts
@@ -11,12 +13,14 @@ _UNBOUNDED_SHARE, _FULL_SHARE = 0.1, 0.75
 
 def uninformative(seen: Evidence) -> str | None:
     gives_sets, uses_aci = seen.kind.predicts_classes, seen.config.calibration.adapt == "aci"
+    # Beside a model's likeliest few classes, a set of all the others is as useless as an infinite end.
+    has_no_bound = uses_aci or not gives_sets or seen.summary.unlisted_sets > 0
     # Automatic adaptation widens regions for a spell by design, so only a longer spell counts there.
     lately = LATELY * (5 if seen.stats.adapting and not uses_aci else 1)
     for span in seen.spans(seen.by_cohort, "warm", lately):
         if span.warm < _FEWEST_REGIONS:
             continue
-        if span.unbounded >= _UNBOUNDED_SHARE * span.warm and (uses_aci or not gives_sets):
+        if span.unbounded >= _UNBOUNDED_SHARE * span.warm and has_no_bound:
             share = span.unbounded / span.warm
         elif span.full >= min(_FULL_SHARE, max(0.9 - seen.target, 0.5)) * span.warm:
             share = span.full / span.warm
@@ -46,10 +50,16 @@ def _cause_in_sets(seen: Evidence, span: Counts) -> str | None:
     if (seen.history.samples.latest["magnitude"] == 1).mean() > 0.95:
         return "The predictions look like decisions, all 0 or 1: send the model's probabilities."
     basis = span if span.labelled >= _FEWEST_REGIONS else seen.total
-    if (left_out := basis.unpredicted / max(basis.labelled, 1)) > seen.target:
+    left_out = basis.unpredicted / max(basis.labelled, 1)
+    # Just under the target, a pool's threshold still passes in and out of the unlisted classes.
+    if left_out > seen.target / (2 if seen.summary.unlisted_sets else 1):
+        spread = 2 * sqrt(left_out * (1 - left_out) / max(basis.labelled, 1))
+        reach: float = floor(100 * (1 - left_out - spread)) / 100
         return (
             f"For {left_out:.0%} of labels, the prediction gave their class no probability: send more of the"
             " model's classes, unrounded."
+            + f" The highest level within reach is about {reach:g}."
+            * (reach > 0)
         )
     right = basis.likeliest / max(basis.labelled, 1)
     classes = sum(each.by == "class" for each in seen.slices)
