@@ -20,6 +20,7 @@ from google.protobuf import descriptor_pb2, struct_pb2
 
 with atheris.instrument_imports(include=["stream_cp"], enable_loader_override=False):
     # These are otherwise imported on first use, when it is too late to instrument them.
+    import stream_cp.backtest.io.delimited
     import stream_cp.backtest.io.excel
     import stream_cp.backtest.io.parquet
     import stream_cp.formats.registry.avro
@@ -66,6 +67,8 @@ LINES = [
     b'{"id": 1, "label": "a"}\n{"id": 1, "prediction": [0.5, 0.5], "g": 1, "t": 5}',
 ]
 TABLES = [b'Title\nid;Prediction;label\n1;0,5;1\n"2";1.500;NA\n', b"km,colour,label\n1,red,1\n2,?,0\n"]
+TABLES += [b'id,prediction,label\n"a\nb", "{\'a\': np.float32(.5)}",a\nc,[0.5 0.5],1 517\nTotal,1,\n']
+TABLES += [b'[{"id": "2024-01", "prediction": [{"label": "a", "score": 0.5}], "label": {"a": 1}}]']
 FRAME = pd.DataFrame({"id": ["a", "b"], "prediction": [0.5, 0.25], "label": [1, None]})
 SHEET = "xl/worksheets/sheet1.xml"
 

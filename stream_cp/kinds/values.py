@@ -26,6 +26,8 @@ _WHOLE = re.compile(r"(-?\d+)\.0+", re.ASCII)
 class Cell(str):
     """Text from a table. Unlike a JSON string, it may stand for a number, a list or a map."""
 
+    __slots__ = ()
+
 
 class AmbiguousCell(Cell):
     """A cell such as "1,234", where the table does not show whether the comma marks decimals or thousands."""

@@ -1,5 +1,6 @@
 """Opens a zip archive, which is also what a workbook is, within limits on what it unpacks to."""
 
+import re
 from pathlib import PurePosixPath
 from typing import IO
 from zipfile import ZipFile, ZipInfo
@@ -8,8 +9,8 @@ from stream_cp.errors import RunError
 
 # Past this size an archive may unpack to at most so many times its own. Real tables shrink 3 to 30 times.
 FREE_BYTES, MAX_RATIO = 50 * 10**6, 200
-# A workbook's text is held in memory while its rows are read.
-MAX_WORKBOOK_BYTES = 2 * 10**9
+# A workbook's sheets are streamed. Its other XML, such as its text, is held in memory.
+MAX_WORKBOOK_BYTES, MAX_HELD_BYTES = 2 * 10**9, 250 * 10**6
 
 
 def open_zip(stream: IO[bytes], name: str) -> ZipFile:
@@ -23,6 +24,12 @@ def open_zip(stream: IO[bytes], name: str) -> ZipFile:
     if unpacked > (limit := min(limit, MAX_WORKBOOK_BYTES) if is_workbook(archive) else limit):
         remedy = "save its sheet as CSV" if is_workbook(archive) else "unpack it yourself"
         raise RunError(f"{name} unpacks to {unpacked:,} bytes, past its limit of {limit:,}: {remedy}")
+    held = sum(each.file_size for each in archive.infolist() if re.match(r"xl/[^/]*\.xml", each.filename))
+    if is_workbook(archive) and held > MAX_HELD_BYTES:
+        raise RunError(
+            f"{name} has {held:,} bytes of text and styles, past the limit of {MAX_HELD_BYTES:,}: save its"
+            " sheet as CSV"
+        )
     return archive
 
 

@@ -15,7 +15,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from stream_cp.backtest.io import header
-from stream_cp.backtest.io.sources import Reading
+from stream_cp.backtest.io.sources import Reading, stretch_of
 from stream_cp.conformal.mistakes import warn
 from stream_cp.formats.records import BadRecord, Message, TableRow, Use
 from stream_cp.kinds import KINDS
@@ -26,7 +26,6 @@ MISSING = frozenset({"", "NA", "N/A", "n/a", "#N/A", "?", "null", "NULL"})
 _NO_LABEL = MISSING | {"None", "nan", "NaN", "NaT", "<NA>"}
 # Stands for a byte that is not text, which Arrow cannot hold. Unicode reserves it for such uses.
 NOT_TEXT = "\uffff"
-_STRETCH = 1_000
 
 _FRACTION = r"^[+-]?\d*[.,]\d+([eE][+-]?\d+)?$"
 # Its mark could be a decimal mark or a thousands separator.
@@ -143,12 +142,12 @@ class TextPiece:
         return pc.utf8_trim_whitespace(self._columns[self._cells.places[str(name)]])
 
     def row(self, number: int) -> dict[str, Any]:
-        """Rows are made a stretch at a time, since those that are asked for mostly follow each other."""
+        length = stretch_of(len(self.names))
         if number in self._errors:
             raise self._errors[number].copy()
-        stretch, at = divmod(int(self._numbers.searchsorted(number)), _STRETCH)
+        stretch, at = divmod(int(self._numbers.searchsorted(number)), length)
         if stretch not in self._stretches:
-            rows = np.arange(stretch * _STRETCH, min((stretch + 1) * _STRETCH, len(self._numbers)))
+            rows = np.arange(stretch * length, min((stretch + 1) * length, len(self._numbers)))
             self._stretches[stretch] = [self._values(name, rows) for name in self.names]
         return {name: all[at] for name, all in zip(self.names, self._stretches[stretch], strict=True)}
 

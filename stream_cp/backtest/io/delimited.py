@@ -8,6 +8,7 @@ import re
 from collections.abc import Iterator
 from functools import partial
 from itertools import chain
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -26,20 +27,24 @@ MAX_LINES_PER_ROW = 200
 # The first block has so many rows, even from a pipe, for the decimal marks to be told from.
 _FIRST_ROWS = 200
 _QUOTED = '"(?:[^"]|"")*"'
-# A row's first line, its text, and what is wrong with its quotes.
-Rows = tuple[list[int], list[bytes], dict[int, str]]
+
+
+class Rows(NamedTuple):
+    """Each row's first line and its text, and by line what is wrong with some."""
+
+    numbers: list[int]
+    texts: list[bytes]
+    faults: dict[int, str]
 
 
 def batches(blocks: Iterator[lines.Block], name: str, reading: Reading) -> Batches:
     first, top = lines.at_least(header.TITLE_LINES + _FIRST_ROWS, blocks)
-    if not (filled := [at for at, line in enumerate(top) if line.strip()][: header.TITLE_LINES + 1]):
+    if not top:
         return
-    at, delimiter = header.locate([top[at] for at in filled], reading)
+    start, delimiter = header.locate(top[: header.TITLE_LINES + 1], reading)
     dialect, cells = _Dialect(delimiter), None
     describe = partial("{}, line {}".format, name)
-    for numbers, rows, faults in dialect.rows(
-        chain([lines.Block(first + filled[at], top[filled[at] :])], blocks)
-    ):
+    for numbers, rows, faults in dialect.rows(chain([lines.Block(first + start, top[start:])], blocks)):
         if not cells and rows:
             names, place = reading.columns, f"{name}, by --columns"
             if not names:
@@ -66,18 +71,22 @@ class _Dialect:
 
     def rows(self, blocks: Iterator[lines.Block]) -> Iterator[Rows]:
         """The rows that are not empty. What may depend on the next block waits for it."""
-        first, waiting = 0, list[bytes]()
+        first, waiting, total = 0, list[bytes](), Rows([], [], {})
         for block in chain(blocks, [None]):
             if block:
                 first, waiting = block.first - len(waiting), waiting + block.lines
-            end, (numbers, rows, faults) = self._framed(first, waiting, is_last=not block)
-            if rows and self._total.match(rows[-1]):
+            used, own = self._framed(first, waiting, is_last=not block)
+            first, waiting = first + used, waiting[used:]
+            found = Rows(total.numbers + own.numbers, total.texts + own.texts, total.faults | own.faults)
+            total = Rows([], [], {})
+            if found.texts and self._total.match(found.texts[-1]):
                 if block:
-                    end, _ = numbers.pop() - first, rows.pop()
+                    number = found.numbers.pop()
+                    faults = {number: found.faults[number]} if number in found.faults else {}
+                    total = Rows([number], [found.texts.pop()], faults)
                 else:
-                    faults[numbers[-1]] = header.A_TOTAL
-            first, waiting = first + end, waiting[end:]
-            yield numbers, rows, faults
+                    found.faults[found.numbers[-1]] = header.A_TOTAL
+            yield found
 
     def split(
         self, numbers: list[int], rows: list[bytes], faults: dict[int, str], width: int
@@ -133,7 +142,7 @@ class _Dialect:
                 faults[first + at] = "not valid CSV: a quote is not closed, or text follows it"
             is_row[at] = True
         kept = np.flatnonzero(is_row)
-        return used, ((kept + first).tolist(), [*map(rows.__getitem__, kept.tolist())], faults)
+        return used, Rows((kept + first).tolist(), [*map(rows.__getitem__, kept.tolist())], faults)
 
     def _fault(self, row: bytes, bare: bytes, width: int) -> str | None:
         """`bare` is the row with at most one character for each quoted cell, which is no delimiter."""

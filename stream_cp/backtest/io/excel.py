@@ -14,7 +14,7 @@ import pyarrow as pa
 
 from stream_cp.backtest.io import header
 from stream_cp.backtest.io.cells import Cells, TextPiece
-from stream_cp.backtest.io.sources import Batches, Reading
+from stream_cp.backtest.io.sources import VALUES_AT_A_TIME, Batches, Reading
 from stream_cp.backtest.io.typed_cells import plain_value, whole_id
 from stream_cp.conformal.mistakes import warn
 from stream_cp.errors import RunError, UsageError
@@ -22,7 +22,6 @@ from stream_cp.formats.records import BadRecord, Message
 
 # Excel's own limits.
 MAX_ROWS, MAX_COLUMNS = 2**20, 2**14
-_CELLS_AT_A_TIME = 50_000
 
 
 def batches(stream: IO[bytes], name: str, reading: Reading, on_progress: Callable[[float], None]) -> Batches:
@@ -64,7 +63,7 @@ class _Sheet:
         cells, rows = Cells(columns, self._reading, "."), self._rows(start, len(columns), on_progress)
         ahead = [*islice(rows, 1)]
         while ahead:
-            some = [*ahead, *islice(rows, _CELLS_AT_A_TIME // len(columns))]
+            some = [*ahead, *islice(rows, VALUES_AT_A_TIME // len(columns))]
             ahead, (last, (first, *_)) = [*islice(rows, 1)], some[-1]
             is_total = not ahead and re.fullmatch(header.TOTAL, str(first), re.IGNORECASE)
             yield self._messages(

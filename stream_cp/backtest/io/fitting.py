@@ -8,6 +8,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from stream_cp.backtest.io import header
+from stream_cp.backtest.io.sources import VALUES_AT_A_TIME
 from stream_cp.config.schema import Config, Events, Labels
 from stream_cp.conformal.mistakes import warn
 from stream_cp.errors import UsageError
@@ -47,9 +48,12 @@ class Sample:
 
 
 def _parsed(messages: Iterable[Message]) -> Iterator[tuple[dict[str, Any], Message]]:
+    values = 0
     for message in messages:
         with suppress(BadRecord, Tombstone):
-            yield parse(message), message
+            yield (fields := parse(message)), message
+            if (values := values + len(fields)) >= VALUES_AT_A_TIME:
+                return
 
 
 def with_label_paths(config: Config, events: Sample, labels: Sample) -> Config:
@@ -146,6 +150,8 @@ def _is_no_probability(
     own = [fields[columns[name]] for fields in rows]
     if all(isinstance(value, str) and not is_number(value.replace(",", ".")) for value in own):
         return bool(own)
+    if spelt(own[0]) not in classes.values():
+        return False
     rest = {classes[other]: column for other, column in columns.items() if other != name}
     if len(rest) < 2 or not all(spelt(value) in rest for value in own):
         return False

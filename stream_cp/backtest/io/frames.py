@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from stream_cp.backtest.io import header
-from stream_cp.backtest.io.sources import Batches, Reading, Source
+from stream_cp.backtest.io.sources import Batches, Reading, Source, stretch_of
 from stream_cp.backtest.io.typed_cells import listed, plain_values, whole_id
 from stream_cp.config.schema import Config, Events
 from stream_cp.errors import RunError, UsageError
@@ -20,7 +20,6 @@ from stream_cp.formats.times import Seconds, SecondsColumn
 MOST_ROWS, _MOST_VALUES = 32_000, 2_000_000
 # A number in a column of its own takes a quarter of the memory of one in a list.
 _PLAIN = 0.25
-_STRETCH = 1_000
 
 Frame = nw.DataFrame[Any]
 
@@ -56,12 +55,14 @@ class FrameSource(Source):
 
 def rows_at_a_time(frame: Frame) -> int:
     """Fewer if the first row has many values, as for a thousand classes."""
-    values = (
-        sum(len(each) if isinstance(each, (list, dict, np.ndarray)) else _PLAIN for each in frame.row(0))
-        if len(frame)
-        else 1
-    )
+    values = sum(_weight(each) for each in frame.row(0)) if len(frame) else 1
     return min(max(int(_MOST_VALUES / max(values, 1)), 1), MOST_ROWS)
+
+
+def _weight(value: Any) -> float:
+    if isinstance(value, (str, bytes)):
+        return _PLAIN + len(value) / 32
+    return len(value) if isinstance(value, (list, dict, np.ndarray)) else _PLAIN
 
 
 class _Uses(NamedTuple):
@@ -132,11 +133,11 @@ class FramePiece:
         self._stretches: dict[int, list[list[Any]]] = {}
 
     def row(self, number: int) -> dict[str, Any]:
-        """Rows are made a stretch at a time, since those that are asked for mostly follow each other."""
-        stretch, at = divmod(number - self._first, _STRETCH)
+        length = stretch_of(len(self.names))
+        stretch, at = divmod(number - self._first, length)
         if stretch not in self._stretches:
             part, only_times = (
-                self._frame[stretch * _STRETCH : (stretch + 1) * _STRETCH],
+                self._frame[stretch * length : (stretch + 1) * length],
                 self._uses.only_times,
             )
             self._stretches[stretch] = [

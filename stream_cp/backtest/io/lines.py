@@ -3,6 +3,7 @@
 import codecs
 import io
 from collections.abc import Iterable, Iterator
+from itertools import dropwhile
 from typing import NamedTuple
 
 from stream_cp.formats.records import MAX_RECORD_BYTES
@@ -49,13 +50,14 @@ def blocks(text: Iterable[bytes], *, is_pipe: bool) -> Iterator[Block]:
 
 
 def at_least(count: int, given: Iterator[Block]) -> Block:
-    """The next blocks as one, of so many lines that are not blank if there are as many."""
-    whole, filled = Block(1, []), 0
+    """The next blocks as one, of so many lines if there are as many, from the first that is not blank."""
+    first, lines = 1, list[bytes]()
     for block in given:
-        whole = Block(block.first - len(whole.lines), whole.lines + block.lines)
-        if (filled := filled + sum(map(bool, map(bytes.strip, block.lines)))) >= count:
+        lines += block.lines if lines else dropwhile(lambda line: not line.strip(), block.lines)
+        first = block.first + len(block.lines) - len(lines)
+        if len(lines) >= count:
             break
-    return whole
+    return Block(first, lines)
 
 
 def _lines(text: Iterable[bytes]) -> Iterator[tuple[list[bytes], int]]:

@@ -12,9 +12,16 @@ from stream_cp.formats.records import Message
 
 # The fewest messages of a file or a frame that are taken at a time.
 BATCH_SIZE = 500
+# About so many of a table's values are made into rows at a time.
+VALUES_AT_A_TIME = 100_000
 
 # Messages as a reader makes them, many at a time.
 Batches = Iterator[list[Message]]
+
+
+def stretch_of(columns: int) -> int:
+    """How many rows of a table to make at a time, since those that are asked for mostly follow each other."""
+    return min(VALUES_AT_A_TIME // max(columns, 1) + 1, 1_000)
 
 
 @dataclass(frozen=True)
