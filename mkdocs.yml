@@ -27,6 +27,7 @@ nav:
       - how-to/fraud.md
       - how-to/delivery-times.md
       - how-to/demand-forecasts.md
+      - how-to/many-classes.md
       - how-to/anomalies.md
       - how-to/model-rollout.md
       - how-to/bad-labels.md

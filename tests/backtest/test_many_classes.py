@@ -1,14 +1,21 @@
 """A model's likeliest few classes, among very many."""
 
+import gzip
+import json
+import pickle
 import re
+from base64 import b64decode
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
 
 from stream_cp import compare, replay
+from stream_cp.engine import persistence
 from tests.engine.driver import Driver
 
+SAMPLE = Path(__file__).parents[1] / "files" / "stored" / "format-4-known-classes.json.gz"
 CLASSES, ROWS = 300, 6_000
 CONFIG = {"task": "classification", "calibration.adapt": "off"}
 
@@ -77,3 +84,17 @@ def test_a_prediction_that_lists_every_class_has_none_unlisted():
     for id in range(100):
         driver.event(id, {"a": 1.0, "b": 0.0}, label="ab"[id % 2])
     assert (driver.summary.mean_size, driver.summary.unlisted_sets) == (2, 0)
+
+
+def test_stored_classes_and_expired_ids_open_and_go_on():
+    """The sample has a snapshot after the labels 0 to 29, a delta up to 39, and a wrapper. Never edit it."""
+    sample = json.loads(gzip.decompress(SAMPLE.read_bytes()))
+    driver = Driver("classification")
+    for save in sample["saves"]:
+        persistence.Loader(driver.operator).feed(b64decode(save))
+    before = driver.operator.stats().total_size
+    assert driver.event("next", {"0": 0.5}).operator.stats().total_size - before == 40
+    model = pickle.loads(b64decode(sample["wrapper"]))
+    for id in ("pushed out", "unknown"):
+        model.learn_one({"x": 0.0}, 1.0, event_id=id)
+    assert (model.predict_one({"x": 0.0}, with_interval=True).pool_size, model.orphaned) == (1, 1)

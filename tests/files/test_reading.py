@@ -125,6 +125,7 @@ def test_a_line_over_the_limit_is_refused_and_the_next_is_read(replay):
     ("content", "settings", "message"),
     [
         (b"id,score,label\n", ["events.prediction=guess"], "line 1: no column 'guess'"),
+        (b"\x1c\n1\n", [], "line 1: the header is blank"),
         (b"id,prediction,label\n", ["events.label=truth"], "no column 'truth'"),
         (b"prediction,label,Label\n1,2,3", ["events.label=LABEL"], "two columns"),
     ],

@@ -49,7 +49,7 @@ def batches(blocks: Iterator[lines.Block], name: str, reading: Reading) -> Batch
             names, place = reading.columns, f"{name}, by --columns"
             if not names:
                 names, place = header.split_line(rows.pop(0), delimiter), describe(numbers[0])
-                if fault := faults.get(numbers.pop(0)):
+                if fault := faults.get(numbers.pop(0), not any(names) and "blank"):
                     raise UsageError(f"{place}: the header is {fault}")
             # Locales that delimit with semicolons often group thousands with a point, so no mark is assumed.
             cells = Cells(header.columns(names, place, reading), reading, None if delimiter == ";" else ".")
