@@ -61,8 +61,10 @@ class Schedule:
         # each one's delay is over. That is a half for a label that has no delay to wait for.
         self._labels, self._times, self._due = _objects([]), np.empty(0), np.empty(0)
         # An id's first label, and any others. Few ids have others, so those are kept apart to save memory.
-        self._unclaimed: dict[Hashable, Record] = {}
-        self._repeats: dict[Hashable, list[Record]] = {}
+        self._unclaimed: dict[str, Record] = {}
+        self._repeats: dict[str, list[Record]] = {}
+        # Those of their ids that hold a time, by the form that all its spellings share.
+        self._spelt: dict[Hashable, str] = {}
         self._hold([label.to_record() for label in waiting.timed], events + 0.5)
         due = [max(number + delay, events + 1) for number, _ in waiting.held]
         self._hold([label.to_record() for _, label in waiting.held], due)
@@ -101,7 +103,10 @@ class Schedule:
         """
         claims = []
         for index, event in enumerate(events if self._unclaimed or self._claimed else ()):
-            if first := self._unclaimed.pop(key := self._key(event.id), None):
+            key = event.id
+            if self._spelt and key not in self._unclaimed and _HAS_A_DATE(key):
+                key = self._spelt.get(self._as_instants(key), key)
+            if first := self._unclaimed.pop(key, None):
                 self._claim(event.id)
                 for label in (first, *self._repeats.pop(key, ())):
                     label.id = event.id
@@ -196,11 +201,13 @@ class Schedule:
     def _wait_for_event(self, label: Record) -> None:
         if label.message.fields is not None and label.message.value:  # a row of text: let go of its piece
             label = StoredLabel.of(label).to_record()
-        if self._unclaimed.setdefault(key := self._key(label.id), label) is not label:
-            self._repeats.setdefault(key, []).append(label)
+        if self._unclaimed.setdefault(label.id, label) is not label:
+            self._repeats.setdefault(label.id, []).append(label)
+        elif _HAS_A_DATE(label.id):
+            self._spelt.setdefault(self._as_instants(label.id), label.id)
 
-    def _key(self, id: str) -> Hashable:
-        return (*map(_as_instant, parts_of(id, self._id_parts)),) if _HAS_A_DATE(id) else id
+    def _as_instants(self, id: str) -> Hashable:
+        return (*map(_as_instant, parts_of(id, self._id_parts)),)
 
     def _warn_of_skew(self, labels: Sequence[Record], times: Floats, of_events: Floats) -> None:
         if (is_early := times < of_events - self._skew_allowed).any():

@@ -68,14 +68,17 @@ class UnnamedLabels:
         self._named: set[Hashable] = set()
         self._labels, self._warned = 0, False
 
-    def note(self, label: Hashable, probabilities: Mapping[Any, float], pool_size: int, times: int) -> None:
-        """Takes a label, so many `times`, to which this prediction gave no probability."""
+    def note(self, label: Hashable, probabilities: Mapping[Any, float], allowed: float, times: int) -> None:
+        """Takes a label, so many `times`, to which this prediction gave no probability.
+
+        `allowed` is the number of misses that the level allows, among the scores so far.
+        """
         if self._warned:
             return
         named = {name for name, probability in probabilities.items() if probability}
         self._named, self._labels = named, times + self._labels * (named == self._named)
         message = mismatch_of_types(label, probabilities)
-        if not message and len(named) > 1 and self._labels >= max(_FEWEST_UNNAMED, pool_size / 5):
+        if not message and len(named) > 1 and self._labels >= max(_FEWEST_UNNAMED, allowed):
             message = (
                 f"no prediction names the label {label!r}, so sets will hold every class: they name"
                 f" {reprlib.repr([*probabilities])}. Spell the labels and the classes alike"

@@ -1,7 +1,7 @@
 """What counts as a prediction and as a label. Each check raises a ValueError that names the value."""
 
 import reprlib
-from collections.abc import Collection, Hashable, Mapping, Sequence
+from collections.abc import Collection, Hashable, Iterable, Mapping, Sequence
 from datetime import UTC, date, datetime, timedelta
 from decimal import Decimal
 from fractions import Fraction
@@ -23,8 +23,6 @@ _ROUNDING = 1e-6
 # In seconds, this is in the year 5138. In milliseconds it is in 1973.
 _LATEST = 1e11
 _NUMBERS: tuple[type[Any], ...] = (float, int, Real, Decimal)
-# The keys of a class and its number: in Hugging Face's pipelines, and in OpenAI's `top_logprobs`.
-_NAMED_SCORES = ("label", "score"), ("token", "logprob")
 
 
 class Closed(dict[Any, float]):
@@ -47,20 +45,32 @@ def in_plain_shape(prediction: Any) -> Any:
     """
     if hasattr(prediction, "iloc") and prediction.ndim == 1:
         return prediction.to_dict()
-    items = [prediction] if isinstance(prediction, dict) else prediction
+    if isinstance(prediction, dict):
+        items = prediction.get("top_logprobs", [prediction])
+    else:
+        items = (
+            prediction[0] if type(prediction) is list and [*map(type, prediction)] == [list] else prediction
+        )
     if not (isinstance(items, (list, tuple, np.ndarray)) and np.iterable(items) and len(items)):
         return prediction
-    for name, number in _NAMED_SCORES:
-        if all(
-            isinstance(item, dict) and isinstance(item.get(name), str) and number in item for item in items
-        ):
-            scores = [item[number] for item in items]
-            if number == "logprob":
-                scores = [exp(min(as_number(score, "a logprob"), 1.0)) for score in scores]
-            if len(found := dict(zip((item[name] for item in items), scores, strict=True))) < len(items):
-                raise ValueError(f"prediction names one class twice: {reprlib.repr(prediction)}")
-            return found
+    if all(isinstance(item, dict) and "token" in item and "logprob" in item for item in items):
+        return _of_tokens(items)
+    if all(
+        isinstance(item, dict) and type(item.get("label")) in (str, int) and "score" in item for item in items
+    ):
+        if len(found := {item["label"]: item["score"] for item in items}) < len(items):
+            raise ValueError(f"prediction names one class twice: {reprlib.repr(prediction)}")
+        return found
     return prediction
+
+
+def _of_tokens(items: Iterable[dict[str, Any]]) -> dict[str, float]:
+    """A language model spells one answer with a space before it and without, so those add up."""
+    found: dict[str, float] = {}
+    for item in items:
+        if (name := str(item["token"] or "").strip()) and item["logprob"] not in (None, -inf):
+            found[name] = found.get(name, 0.0) + exp(min(as_number(item["logprob"], "a logprob"), 1.0))
+    return found
 
 
 def as_number(value: Any, name: str) -> float:

@@ -60,11 +60,13 @@ class CompositeId(Field[str]):
 class Paths:
     """Where one kind of record keeps its id, its label and its time."""
 
-    def __init__(self, keys: Events | Labels, kind: Kind[Any]) -> None:
+    def __init__(self, keys: Events | Labels, kind: Kind[Any], other_paths: Sequence[str]) -> None:
         self.types = ColumnTypes("events" if isinstance(keys, Events) else "labels", keys.column_types)
         ids = [self.field(path, as_id, "bad_id") for path in keys.ids]
         self.id = ids[0] if len(ids) == 1 else CompositeId(ids)
-        find = self.types.applied_to(_unless_nan(keys.label), keys.label, is_a_number=kind.has_intervals)
+        find = self.types.applied_to(
+            _label_finder(keys.label, other_paths), keys.label, is_a_number=kind.has_intervals
+        )
         self.label: Field[Any] = Field(keys.label, kind.read_label, "bad_label", find)
         self.time = self.field(keys.time, time_reader(keys.time_format), "bad_time") if keys.time else None
 
@@ -93,7 +95,7 @@ class Decoder:
     def __init__(self, config: Config, kind: Kind[Any], *, from_file: bool = False) -> None:
         events, labels = config.events, config.labels
         self._kind, self._from_file = kind, from_file
-        self._events, self._labels = Paths(events, kind), Paths(labels, kind)
+        self._events, self._labels = Paths(events, kind, config.paths), Paths(labels, kind, config.paths)
         self._own_time = self._labels.time if from_file and config.labels_have_times else None
         field, find, typed = self._events.field, self._events.finder, self._events.types.applied_to
         self._groups = [field(path, partial(as_class, name="a group"), "bad_group") for path in events.groups]
@@ -228,7 +230,7 @@ def _kept(find: Finder, fields: dict[str, Any], message: Message) -> Any:
     return None if found == UNAVAILABLE else found
 
 
-def _unless_nan(path: str) -> Finder:
+def _label_finder(path: str, other_paths: Sequence[str]) -> Finder:
     """Finds a label, and takes NaN for none, which is how NumPy and pandas write a missing label."""
-    find = finder(path)
+    find = finder(path, other_paths)
     return lambda fields, message: found if (found := find(fields, message)) == found else None

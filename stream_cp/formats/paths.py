@@ -21,7 +21,7 @@ def finder(
     """A function that looks up a dotted path, "@key", "@headers.NAME", "PREFIX*" or a map of such paths.
 
     It gives None for a field that is absent. A number in a dotted path indexes a list. "PREFIX*" leaves out
-    the fields in `other_paths`, and takes the prefix off each name that is not in `whole`.
+    the fields of `other_paths`, and takes the prefix off each name that is not in `whole`.
     """
     if not isinstance(path, str):
         parts = {name: finder(part) for name, part in path.items()}
@@ -35,11 +35,20 @@ def finder(
         return lambda _, message: inner(key, message) if isinstance(key := _key(message), dict) else None
     if path.endswith("*"):
         prefix = path[:-1].casefold()
+        longer = (
+            *(
+                each[:-1].casefold()
+                for each in other_paths
+                if each and each[-1] == "*" and len(each) > len(path)
+            ),
+        )
         return lambda fields, _: unless_all_null(
             {
                 name if name in whole else name[len(prefix) :]: value
                 for name, value in fields.items()
-                if name.casefold().startswith(prefix) and name not in other_paths
+                if name.casefold().startswith(prefix)
+                and name not in other_paths
+                and not name.casefold().startswith(longer)
             }
         )
     if path.startswith("@headers."):

@@ -81,7 +81,13 @@ class _ByPrefix:
             gathered = {name: value for name, value in gathered.items() if name not in others}
             if not self._has_warned:
                 self._has_warned = True
-                warn(left_out(self._path, [self._path[:-1] + name for name in others]))
+                warn(
+                    left_out(
+                        self._path,
+                        [self._path[:-1] + name for name in others],
+                        is_unlisted=bool(self._classes),
+                    )
+                )
         return _whole(gathered) if self._of_classes else unless_all_null(gathered)
 
     def _others(self, gathered: dict[str, Any]) -> list[str]:
@@ -124,9 +130,10 @@ def sum_to_one(values: Iterable[Any]) -> bool:
         return False
 
 
-def left_out(path: str, names: Collection[str]) -> str:
+def left_out(path: str, names: Collection[str], *, is_unlisted: bool = False) -> str:
     """The notice for fields that a prefix matches, though they are no part of the prediction."""
-    return f"{path!r} leaves out {', '.join(map(repr, names))}, where it finds no probabilities"
+    why = "which events.classes does not list" if is_unlisted else "where it finds no probabilities"
+    return f"{path!r} leaves out {', '.join(map(repr, names))}, {why}"
 
 
 def features_finder(config: Config, features: str | tuple[str, ...]) -> Finder:

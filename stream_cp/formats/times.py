@@ -28,7 +28,7 @@ _DAY = r"(19|20)\d\d(0[1-9]|1[0-2])(0[1-9]|[12]\d|3[01])"
 _COMPACT_DATE = re.compile(rf"{_DAY}(([01]\d|2[0-3])[0-5]\d|\d{{6}}|\d{{9}})?")
 # Digits that one alone leaves in doubt, since a count of seconds passes through them, with their patterns.
 _CALENDAR_DIGITS = {
-    r"(19|20)\d\d": "%Y",
+    r"(1[5-9]|20)\d\d": "%Y",
     r"(19|20)\d\d(0[1-9]|1[0-2])": "%Y%m",
     _DAY: "%Y%m%d",
     rf"{_DAY}([01]\d|2[0-3])": "%Y%m%d%H",
@@ -39,6 +39,8 @@ _PLAIN_RANGES = (0, 1e7, 1), (1e8, 1e11, 1), (2.1e11, 1e13, 1_000)
 _YEAR_FIRST = re.compile(
     r"(\d{4})[-/.](\d\d?)(?:[-/.](\d\d?)(?:[ T](\d\d?)(:[\d:.]+) ?(UTC|GMT|Z|[+-][\d:]+)?)?)?", re.ASCII
 )
+# Stricter, since a code such as "1001-1" is no date. Digits past the microseconds would be lost.
+_PLAINLY_A_TIME = re.compile(r"(19|2\d)\d\d(-\d\d|[-/]\d\d[-/]\d\d([ T](?!.*\.\d{6}0*[1-9]).*)?)", re.ASCII)
 _SET_A_FORMAT = ": set time_format to say how it is written. [events] and [labels] each have their own"
 
 
@@ -130,7 +132,7 @@ def calendar_pattern(values: Iterable[Any]) -> str | None:
 def as_instant(text: str) -> str | float:
     """A part of an id in the form that all spellings of it share: a date or a time as its seconds."""
     with suppress(ValueError):
-        return as_time(text) if _YEAR_FIRST.match(text) and not is_number(text) else text
+        return as_time(text) if _PLAINLY_A_TIME.fullmatch(text) else text
     return text
 
 
@@ -201,7 +203,7 @@ def _by_pattern(pattern: str, value: Any) -> float:
 
 def _digits(value: Any) -> str:
     """A column of whole numbers turns into floats when one is missing."""
-    return str(value).removesuffix(".0") if type(value) is float else str(value)
+    return str(value).removesuffix(".0") if is_number(str(value)) else str(value)
 
 
 def _seconds(moment: datetime) -> float:

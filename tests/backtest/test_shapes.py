@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 from pandas.testing import assert_frame_equal
 from river import linear_model
@@ -388,3 +389,70 @@ def test_a_delay_past_the_wait_is_named_with_a_wait_that_works():
     assert re.search("no label after 7.* days.*raise labels.wait", finding["message"])
     assert (found.summary["skewed_labels"], found.summary["clock_skew"]) == (0, None)
     assert run(frame, config | {"labels.wait": wait}, delay=3).summary["joined"] == 200
+
+
+def test_arrows_views_of_text_are_text(tmp_path):
+    frame = pl.from_pandas(photos()).with_columns(id=pl.int_range(600).cast(str), tags=pl.lit(["a"]))
+    config = CLASSIFICATION | {"output.keep": "tags"}
+    pq.write_table(table := pa.table(frame), tmp_path / "data")
+    assert (
+        replay(table, config).summary
+        == replay(tmp_path / "data", config).summary
+        == replay(frame, config).summary
+    )
+
+
+@pytest.mark.parametrize(
+    "ids",
+    [
+        ("1001-1", "1001-1-1"),
+        ("2025-1", "2025-01"),
+        ("2025-01-01 00:00:00.000000250", "2025-01-01 00:00:00.000000500"),
+    ],
+)
+def test_ids_that_only_look_like_one_time_stay_apart(ids):
+    found = run(
+        pd.DataFrame({"id": ids, "prediction": 1.0}), REGRESSION, pd.DataFrame({"id": ids[1:], "label": 7.0})
+    )
+    assert found.regions["label"].fillna(0).tolist() == [0, 7]
+
+
+@pytest.mark.parametrize("places", [1, 6])
+def test_a_prefix_keeps_a_rare_class_among_other_figures_in_rounded_and_spoilt_rows(saved, places):
+    shares = np.random.default_rng(0).dirichlet([1, 1, 1], 300) * 0.999
+    frame = pd.DataFrame(shares, columns=["p_a", "p_b", "p_c"]).round(places).assign(p_rare=0.001)
+    frame = frame.assign(
+        p_max=shares.max(1), p_entropy=-(shares * np.log(shares)).sum(1), label=[*"abc"] * 100
+    )
+    frame.loc[5, "p_a"] = 1.0
+    found = run(saved(frame), CLASSIFICATION)
+    assert {*found.regions["set"][0]} == {"a", "b", "c", "rare"}
+
+
+def test_a_language_models_tokens_as_they_come(saved):
+    top = [{"token": name, "logprob": np.log(0.25).item()} for name in (" B", "B", "\n", "A")]
+    frame = pd.DataFrame(
+        {"prediction": [{"token": " B", "logprob": -1.0, "top_logprobs": top}] * 20, "label": "B"}
+    )
+    regions = run(saved(frame), {"task": "classification"}).regions
+    assert (regions["set"][0], regions["set"][19]) == (["B", "A"], ["B"])
+
+
+@pytest.mark.parametrize("prefix", ["y_pred_", "p_"])
+def test_a_labels_prefix_leaves_out_the_predictions_columns(prefix):
+    frame = pd.get_dummies(photos().dropna(), prefix="y").rename(
+        columns=lambda name: name.replace("p_", prefix)
+    )
+    found = run(frame, CLASSIFICATION | {"events.label": "y_*", "events.prediction": f"{prefix}*"})
+    assert found.summary["joined"] == len(frame)
+
+
+def test_a_folders_files_go_by_their_contents_and_a_delta_table_is_refused(tmp_path):
+    for part, name in enumerate(["000000_0", "a.parquet.gzip"]):
+        deliveries()[300 * part :][:300].to_parquet(tmp_path / name)
+    (tmp_path / "notes.txt").write_text("x")
+    found = run(tmp_path, REGRESSION)
+    assert (len(found.regions), "notes.txt" in found.said[0]) == (600, True)
+    (tmp_path / "_delta_log").mkdir()
+    with pytest.raises(ValueError, match="Delta table"):
+        replay(tmp_path, REGRESSION)

@@ -41,7 +41,7 @@ def read(text, size):
 
 @settings(max_examples=300)
 @given(
-    st.lists(st.text('ab ,;\t|"\né\\', max_size=6), max_size=8),
+    st.lists(st.text('ab ,;\t|"\né\\\0', max_size=20), max_size=8),
     st.sampled_from(",;\t|"),
     st.sampled_from([csv.QUOTE_MINIMAL, csv.QUOTE_ALL]),
     st.integers(1, 9),

@@ -38,6 +38,7 @@ def replay(tmp_path):
         b'id,prediction,label\na,1,"1,5"\nb,1,2\nc,1,?\n',
         b'"a, b, c, d";id;prediction;label\nx;a;1;1.5\nx;b;1;2\n',
         b"id,op,after,prediction,label\na,d,5,1,1.5\nb,u,5,1,2\n",
+        b'id,prediction,label\n"a","1","1.5",""\nb,1,2, ,\n',
         b"id\tprediction\tlabel\na\t1\t1.5\nb\t1\t2\n",
         b"\n ID , Prediction ,LABEL,,\n\na, 1, 1.5,,\n,,,,\nb,1,2,,\n",
         b'id,note,prediction,label\na,"two\nlines, caf\xe9",1,1.5\nc,,1,NA\nd,,1,\nb,,1e0,2\n',
@@ -60,6 +61,8 @@ def test_a_cell_can_hold_a_map_and_spell_a_class_as_a_float(replay):
     [
         (b"x,1,2,5", "bad_row"),
         (b"x,2", "bad_row"),
+        (b'x,1,2,"a, "', "bad_row"),
+        (b'x,1,2,","', "bad_row"),
         (b'x,"1,2"', "bad_row"),
         (b'x,"1,2', "bad_row"),
         (b"x,1_0,2", "bad_prediction"),

@@ -95,16 +95,14 @@ class _Dialect:
         mark, text = self._delimiter.encode(), pa.array(rows, pa.binary())
         bare, sound = text, [*rows]
         if pc.any(pc.match_substring(text, '"')).as_py():
-            bare = pc.replace_substring_regex(
-                text, f'(^|{self._mark}) *"(?:([^"{self._mark}])|[^"]|"")*"', r"\1\2"
-            )
+            bare = pc.replace_substring_regex(text, self._quoted_cell, r"\1_")
             sound = pc.replace_substring_regex(text, self._quoted_cell, r"\1\2").to_pylist()
         errors, counts = {}, np.asarray(pc.count_substring(bare, self._delimiter)) + 1
         is_odd = (counts != width) | np.isin(numbers, [*faults]) | np.asarray(pc.match_substring(text, "\n"))
         for at in np.flatnonzero(is_odd | (np.asarray(pc.binary_length(text)) > MAX_RECORD_BYTES)).tolist():
             try:
                 check_size(rows[at])
-                if fault := faults.get(numbers[at]) or self._fault(rows[at], bare[at].as_py(), width):
+                if fault := faults.get(numbers[at]) or self._fault(rows[at], counts.item(at), width):
                     raise BadRecord("bad_row", fault)
                 sound[at] = sound[at].rsplit(mark, counts[at] - width)[0]
             except BadRecord as error:
@@ -144,13 +142,13 @@ class _Dialect:
         kept = np.flatnonzero(is_row)
         return used, Rows((kept + first).tolist(), [*map(rows.__getitem__, kept.tolist())], faults)
 
-    def _fault(self, row: bytes, bare: bytes, width: int) -> str | None:
-        """`bare` is the row with at most one character for each quoted cell, which is no delimiter."""
+    def _fault(self, row: bytes, cells: int, width: int) -> str | None:
+        """What is wrong with a row of so many cells, if anything. Blank ones may follow the header's."""
         mark = self._delimiter.encode()
 
         def has_the_width(line: bytes) -> bool:
-            cells = line.split(mark)
-            return len(cells) >= width and not b"".join(cells[width:]).strip()
+            own = line.split(mark)
+            return len(own) >= width and not b"".join(own[width:]).strip()
 
         quoted = re.compile(f'"[^"]*"(?={self._mark}|$)'.encode())
         parts = [quoted.sub(b"", line) for line in row.split(b"\n") if line.strip(mark + b" ")]
@@ -159,6 +157,8 @@ class _Dialect:
                 f"quotes join {len(parts)} lines that each look like a whole row:"
                 " remove the stray quotes, or the line breaks in the cell"
             )
-        if has_the_width(bare):
+        if cells >= width and all(
+            each.strip() in (b"", b'""') for each in row.rsplit(mark, cells - width)[1:]
+        ):
             return None
-        return f"the row has {counted(bare.count(mark) + 1, 'cell')}, but the header names {width}"
+        return f"the row has {counted(cells, 'cell')}, but the header names {width}"

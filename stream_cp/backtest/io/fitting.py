@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from typing import Any
 
+import numpy as np
 from msgspec.structs import replace
 
 from stream_cp.backtest.io import header
@@ -22,8 +23,8 @@ from stream_cp.kinds.values import from_text, is_number
 
 # Ids that repeat in this share of the first records are taken to name a series, and not an event.
 _REPEATED_SHARE = 0.2
-# So many of a prefix's columns are each tried as the one that is no class.
-_MOST_TRIED = 20
+# How far from 1 rounding usually leaves a sum of probabilities.
+_ROUNDING = 0.025
 
 
 class Sample:
@@ -33,9 +34,6 @@ class Sample:
         self.name = name
         self.records = [*_parsed(messages)]
         self.columns = [*dict.fromkeys(name for fields, _ in self.records for name in fields)]
-        self.is_table = all(message.fields is not None for _, message in self.records) or (
-            len(self.records) > 1 and all(len(fields) == len(self.columns) for fields, _ in self.records)
-        )
 
     def values(self, path: str) -> list[Any]:
         find = finder(path)
@@ -118,7 +116,9 @@ def with_class_columns(config: Config, events: Sample, labels: Sample) -> Config
     if KINDS[config.task].label_is_a_class:
         others += _beyond_one({name: names[name] for name in names if name not in others}, unseen, events)
     kept = {name: column for name, column in names.items() if name not in others}
-    if events.is_table and others and kept:
+    # Where records name different classes, the sample may not have them all.
+    named = {sum(column in fields for column in names.values()) for fields, _ in events.records}
+    if others and kept and named <= {0, len(names)}:
         warn(f"{events.name}: {left_out(path, [names[name] for name in others])}")
         return replace(config, events=replace(config.events, prediction=kept))
     if len(path) > 1 and kept and [*kept] == [*kept.values()]:
@@ -128,18 +128,24 @@ def with_class_columns(config: Config, events: Sample, labels: Sample) -> Config
 
 
 def _beyond_one(columns: dict[str, str], unseen: list[str], events: Sample) -> list[str]:
-    """Those of the `unseen` columns without which the rest always sum to 1, if they do not with them."""
-    rows = [
-        fields
-        for fields, _ in events.records[:100]
-        if all(fields.get(each) is not None for each in columns.values())
-    ]
-    unseen = [name for name in unseen if name in columns]
-    for dropped in ([], *([name] for name in unseen[:_MOST_TRIED]), unseen):
-        kept = [column for name, column in columns.items() if name not in dropped]
-        if all(sum_to_one(map(fields.get, kept)) for fields in rows):
-            return dropped
-    return []
+    """Those of the `unseen` columns that would take the sum past 1, if the rest then sum to 1."""
+    rows = []
+    for fields, _ in events.records[:100]:
+        with suppress(TypeError, ValueError, OverflowError):
+            rows.append([float(from_text(fields.get(column))) for column in columns.values()])
+    if not rows or not np.isfinite(rows).all() or np.abs(rows).max() > 1e100:
+        return []
+    values = dict(zip(columns, np.transpose(rows), strict=True))
+    in_doubt = sorted(values.keys() & unseen, key=lambda name: (np.abs(values[name]).mean(), name))
+    total, dropped = sum((values[name] for name in values.keys() - in_doubt), np.zeros(len(rows))), []
+    for name in in_doubt:
+        # Rounding moves a sum either way, and a few rows may be bad.
+        median, most = np.quantile(total + values[name], [0.5, 0.9])
+        if values[name].min() < 0 or median > 1 + _ROUNDING or most > 1 + 5 * _ROUNDING:
+            dropped.append(name)
+        else:
+            total += values[name]
+    return dropped if np.median(abs(total - 1)) <= _ROUNDING and len(values) - len(dropped) > 1 else []
 
 
 def _is_no_probability(

@@ -203,13 +203,36 @@ def _column_name(name: Any) -> str:
     return "_".join(filter(None, map(str, name))) if isinstance(name, tuple) else str(name)
 
 
+def without_views(table: Any) -> Any:
+    """Arrow cannot take rows from the views in which Polars gives its text."""
+    import pyarrow as pa
+
+    def plain(kind: pa.DataType) -> pa.DataType:
+        if pa.types.is_struct(kind):
+            return pa.struct([each.with_type(plain(each.type)) for each in kind])
+        if pa.types.is_list(kind) or pa.types.is_large_list(kind):
+            return pa.large_list(inner) if (inner := plain(kind.value_type)) != kind.value_type else kind
+        if pa.types.is_dictionary(kind):
+            return pa.dictionary(kind.index_type, plain(kind.value_type))
+        return {"string_view": pa.large_string(), "binary_view": pa.large_binary()}.get(str(kind), kind)
+
+    has_views = "_view" in str(table.schema.types)
+    return (
+        table.cast(pa.schema([each.with_type(plain(each.type)) for each in table.schema]))
+        if has_views
+        else table
+    )
+
+
 def _eager(native: Any, name: str) -> Frame:
     if nw.dependencies.is_pandas_like_dataframe(native):
         levels = [level for level in native.index.names if level is not None and level not in native.columns]
         native = native.set_axis([*map(_column_name, native.columns)], axis=1)
         native = native.assign(**{str(level): native.index.get_level_values(level) for level in levels})
     elif type(native).__name__ == "RecordBatch":
-        native = nw.from_arrow(native, backend="pyarrow")
+        native = nw.from_arrow(native, backend="pyarrow").to_native()
+    if nw.dependencies.is_pyarrow_table(native):
+        native = without_views(native)
     try:
         frame = nw.from_native(native)
     except TypeError:

@@ -10,9 +10,11 @@ import narwhals as nw
 import pyarrow as pa
 import pyarrow.parquet
 
-from stream_cp.backtest.io.frames import TypedRows, rows_at_a_time
+from stream_cp.backtest.io.frames import TypedRows, rows_at_a_time, without_views
 from stream_cp.backtest.io.sources import Batches, Reading
+from stream_cp.conformal.mistakes import warn
 from stream_cp.errors import RunError, UsageError
+from stream_cp.plurals import counted
 
 # The value in a folder's name that stands for null.
 _NULL = "__HIVE_DEFAULT_PARTITION__"
@@ -20,15 +22,21 @@ _NULL = "__HIVE_DEFAULT_PARTITION__"
 
 def files_in(folder: Path) -> list[Path]:
     """Its Parquet files in order of name, with 9 before 10. A writer's own files begin with "_" or "."."""
-    found = [
-        path
-        for path in folder.rglob("*")
-        if path.suffix.lower() in (".parquet", ".pq", ".parq")
-        and path.is_file()
-        and not any(re.match(r"\.|_[^=]*\Z", part) for part in path.relative_to(folder).parts)
-    ]
+    if (folder / "_delta_log").exists():
+        raise UsageError(f"{folder} is a Delta table, which keeps old files too: pass it as a frame")
+    found, others = list[Path](), list[Path]()
+    for path in folder.rglob("*"):
+        if path.is_file() and not any(
+            re.match(r"\.|_[^=]*\Z", part) for part in path.relative_to(folder).parts
+        ):
+            with path.open("rb") as file:
+                (found if file.read(4) == b"PAR1" or path.suffix == ".parquet" else others).append(path)
     if not found:
-        raise UsageError(f"cannot read {folder}: it is a folder with no .parquet file in it")
+        raise UsageError(f"cannot read {folder}: it is a folder with no Parquet file in it")
+    if others:
+        warn(
+            f"{folder}: passed over {counted(len(others), 'file')} of other formats, such as {min(others).name}"
+        )
     return sorted(found, key=lambda path: re.sub("[0-9]+", lambda digits: digits[0].zfill(20), str(path)))
 
 
@@ -74,7 +82,7 @@ def batches(
             for column, value in fixed.items():
                 piece = piece.append_column(column, pa.repeat(pa.scalar(value, pa.string()), len(piece)))
             on_progress((done := done + len(piece)) / max(size, done, 1))
-            yield rows.messages(nw.from_native(piece, eager_only=True))
+            yield rows.messages(nw.from_native(without_views(piece), eager_only=True))
         if done < size:
             raise ValueError(f"it states {size:,} rows, but has {done:,}")
     except (pa.ArrowException, ValueError, OverflowError, KeyError) as error:
@@ -85,7 +93,7 @@ def _pieces(file: pyarrow.parquet.ParquetFile, columns: list[str]) -> Iterator[p
     rows = 0
     for group in range(file.num_row_groups):  # one at a time, or Arrow holds on to all that it has read
         for first in () if rows else file.iter_batches(1, [group], columns, use_threads=False):
-            rows = rows_at_a_time(nw.from_native(pa.table(first), eager_only=True))
+            rows = rows_at_a_time(nw.from_native(without_views(pa.table(first)), eager_only=True))
             break
         yield from map(pa.table, file.iter_batches(rows or 1, [group], columns, use_threads=False))
 

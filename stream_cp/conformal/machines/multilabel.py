@@ -16,7 +16,7 @@ from stream_cp.conformal.machines.sets import PredictionSet, SetMachine
 from stream_cp.conformal.options import MultiLabelOptions, Share, names_of
 from stream_cp.conformal.rule import Level
 from stream_cp.conformal.scores.sets import Probabilities
-from stream_cp.conformal.values import as_probabilities, check_class
+from stream_cp.conformal.values import as_probabilities, check_class, in_plain_shape
 
 _COLLECTIONS = (list, tuple, set, frozenset, np.ndarray)
 
@@ -39,7 +39,7 @@ class MultiLabelMachine(SetMachine):
         super().__init__(**given)
 
     def read(self, prediction: Any) -> Probabilities:
-        if not isinstance(prediction, (Mapping, list, tuple, np.ndarray)):
+        if not isinstance(in_plain_shape(prediction), (Mapping, list, tuple, np.ndarray)):
             raise ValueError(
                 f"prediction must have a probability for each class, not be {reprlib.repr(prediction)}"
             )

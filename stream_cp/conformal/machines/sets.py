@@ -314,7 +314,7 @@ class SetMachine(ConfidenceMachine[PredictionSet]):
     def _check_label(self, label: Any, probabilities: Probabilities, closed: bool, times: int = 1) -> None:
         check_class(label, probabilities if closed else None)
         if not probabilities.get(label):
-            self.unnamed_labels.note(label, probabilities, self.pool_size, times)
+            self.unnamed_labels.note(label, probabilities, self.pool_size * self.level.error_rate, times)
 
     def _feed_back(self, region: PredictionSet, label: Any, score: float, weight: int) -> None:
         labels, includes_unknown = region._own or (region.labels, region.includes_unknown)
