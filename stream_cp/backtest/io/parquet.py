@@ -23,7 +23,7 @@ _NULL = "__HIVE_DEFAULT_PARTITION__"
 def files_in(folder: Path) -> list[Path]:
     """Its Parquet files in order of name, with 9 before 10. A writer's own files begin with "_" or "."."""
     if (folder / "_delta_log").exists():
-        raise UsageError(f"{folder} is a Delta table, which keeps old files too: pass it as a frame")
+        raise UsageError(f"{folder} is a Delta table, with old files too: pass it as a frame")
     found, others = list[Path](), list[Path]()
     for path in folder.rglob("*"):
         if path.is_file() and not any(
@@ -34,9 +34,7 @@ def files_in(folder: Path) -> list[Path]:
     if not found:
         raise UsageError(f"cannot read {folder}: it is a folder with no Parquet file in it")
     if others:
-        warn(
-            f"{folder}: passed over {counted(len(others), 'file')} of other formats, such as {min(others).name}"
-        )
+        warn(f"{folder}: passed over {counted(len(others), 'file')} of another format, as {min(others).name}")
     return sorted(found, key=lambda path: re.sub("[0-9]+", lambda digits: digits[0].zfill(20), str(path)))
 
 
