@@ -36,6 +36,7 @@ __all__ = [
     "compare",
     "export_metrics",
     "replay",
+    "verdict",
     "with_regions",
 ]
 
@@ -51,6 +52,7 @@ _ON_FIRST_USE = {
     "compare": "backtest.api",
     "replay": "backtest.api",
     "export_metrics": "monitoring.embedded",
+    "verdict": "monitoring.embedded",
     **dict.fromkeys(
         ["Coverage", "EmptyRate", "RegionSize", "UncertainRate", "with_regions"], "estimators.evaluation"
     ),
@@ -64,7 +66,7 @@ if TYPE_CHECKING:
     from stream_cp.estimators.forecaster import ConformalForecaster
     from stream_cp.estimators.regressor import ConformalRegressor
     from stream_cp.estimators.transductive import TransductiveClassifier
-    from stream_cp.monitoring.embedded import export_metrics
+    from stream_cp.monitoring.embedded import export_metrics, verdict
 else:
 
     def __getattr__(name):

@@ -96,7 +96,7 @@ def test_any_file_is_either_replayed_or_refused(path):
         stats = replay_file(path, task)
         summary = stats and Summary.of(stats)
         if stats is not None:
-            _, headline, findings, notes = verdict(stats)
+            _, headline, findings, notes, *_ = verdict(stats)
             assert all(each.endswith(".") for each in [headline, *(f.message for f in findings), *notes])
         if fault == "none":
             assert (summary.events, summary.joined, summary.rejected) == (len(records), len(records), 0)

@@ -80,6 +80,7 @@ CALLS = {
     ),
     "export_metrics": ("(model, *, name='default', registry=REGISTRY)"),
     "replay": ("(data, config, labels=None, delay=0, *, sort=False, encoding='utf-8', columns=())"),
+    "verdict": "(model)",
     "with_regions": ("(dataset, model)"),
 }
 
@@ -369,6 +370,8 @@ METRICS = {
     "group_outcomes": "counter group outcome",
     "expected_misses": "counter",
     "finding": "gauge code partition",
+    "verdict": "gauge grade",
+    "error_rate_bound": "gauge side",
     "error_rate": "gauge",
     "target_error_rate": "gauge",
     "class_target_error_rate": "gauge class",
@@ -568,6 +571,7 @@ def test_the_metrics():
     metrics.count(driver.tally, driver.observations)
     metrics.show({0: driver.operator.stats()})
     metrics.show_findings({0: ()})
+    metrics.show_verdict(driver.verdict)
     served = {
         family.name: " ".join([family.type, *(name for name in family.samples[0].labels if name != "le")])
         for family in metrics.registry.collect()

@@ -57,82 +57,19 @@ spec:
             scope:stream_cp_outcomes:increase1h{outcome="missed"}
             / ignoring (outcome) (scope:stream_cp_judged:increase1h > 0)
 
-        - record: scope:stream_cp_error_rate:configured
-          expr: max by (job) (max_over_time(stream_cp_target_error_rate[1h]))
-          labels: {scope: all}
-        # Workers export this only with by_label, so no class is held to a promise that was never made.
-        - record: scope:stream_cp_error_rate:configured
-          expr: max by (job, class) (max_over_time(stream_cp_class_target_error_rate[1h]))
-          labels: {scope: class}
-        - record: scope:stream_cp_error_rate:configured
-          expr: |
-            group by (job, group) (stream_cp_group_outcomes_total)
-            * on (job) group_left scope:stream_cp_error_rate:configured{scope="all"}
-          labels: {scope: group}
-        - record: scope:stream_cp_error_rate:configured
-          expr: |
-            group by (job, variant) (stream_cp_variant_outcomes_total)
-            * on (job) group_left scope:stream_cp_error_rate:configured{scope="all"}
-          labels: {scope: variant}
-
-        # A region is held to the level that it was made at, however late its label comes. Workers of earlier
-        # releases do not count this, so the sum is left out while any scrape in the hour lacks it.
+        # A region is held to the level that it was made at, however late its label comes.
         - record: job:stream_cp_expected_misses:increase1h
           expr: |
-            (
-              clamp_min(
-                sum by (job) (increase(stream_cp_expected_misses_total[1h]))
-                + sum by (job) (increase(stream_cp_revised_expected_misses_total{change="added"}[1h]))
-                - sum by (job) (increase(stream_cp_revised_expected_misses_total{change="removed"}[1h])),
-              0)
-              or sum by (job) (increase(stream_cp_expected_misses_total[1h]))
-            )
-            unless sum by (job) (count_over_time(stream_cp_expected_misses_total[1h]))
-              < sum by (job) (count_over_time(stream_cp_target_error_rate[1h]))
-        # The expected misses beyond the configured targets: the classes' mean, or else the job's. They come from
-        # regions that were made before the level was raised.
-        - record: job:stream_cp_extra_misses:increase1h
-          expr: |
             clamp_min(
-              job:stream_cp_expected_misses:increase1h
-              - sum by (job) (scope:stream_cp_judged:increase1h{scope="all"}) * (
-                sum by (job) (scope:stream_cp_judged:increase1h * scope:stream_cp_error_rate:configured{scope="class"})
-                / (sum by (job) (scope:stream_cp_judged:increase1h{scope="class"}) > 0)
-                or sum by (job) (scope:stream_cp_error_rate:configured{scope="all"})
-              ),
+              sum by (job) (increase(stream_cp_expected_misses_total[1h]))
+              + sum by (job) (increase(stream_cp_revised_expected_misses_total{change="added"}[1h]))
+              - sum by (job) (increase(stream_cp_revised_expected_misses_total{change="removed"}[1h])),
             0)
-        # Any one class or group may have had all of those older regions, so each is allowed all the extra misses.
+            or sum by (job) (increase(stream_cp_expected_misses_total[1h]))
         - record: scope:stream_cp_error_rate:target
           expr: |
             job:stream_cp_expected_misses:increase1h
-              / on (job) group_right () (scope:stream_cp_judged:increase1h{scope="all"} > 0)
-            or clamp_max(
-              scope:stream_cp_error_rate:configured
-              + job:stream_cp_extra_misses:increase1h
-                / on (job) group_right () (scope:stream_cp_judged:increase1h > 0),
-            1)
-            or scope:stream_cp_error_rate:configured
-
-        # Variants tend to miss the same events. Outcomes of k variants count as a k-th as many independent ones.
-        - record: scope:stream_cp_trials:increase1h
-          expr: |
-            scope:stream_cp_judged:increase1h{scope!~"variant|compared"}
-              / on (job) group_left () (max by (job) (stream_cp_variants) > 0)
-            or scope:stream_cp_judged:increase1h
-        # Bernstein's inequality. Of n independent outcomes that miss at rate t, the share missed passes
-        # t + (L/3 + sqrt(L^2/9 + 2 L n t (1 - t))) / n with probability at most exp(-L). Here that is one in
-        # a million. Unlike a z-score, it holds for any n.
-        - record: scope:stream_cp_error_rate:margin1h
-          expr: |
-            (4.61 + sqrt(21.3 + 27.7 * scope:stream_cp_trials:increase1h
-              * scope:stream_cp_error_rate:target * (1 - scope:stream_cp_error_rate:target)))
-            / (scope:stream_cp_trials:increase1h > 0)
-        # On a busy stream the margin is tiny, and an excess under a tenth of the target wakes nobody.
-        - record: scope:stream_cp_error_rate:excess1h
-          expr: |
-            scope:stream_cp_error_rate:ratio1h
-            > scope:stream_cp_error_rate:target + scope:stream_cp_error_rate:margin1h
-            > scope:stream_cp_error_rate:target * 1.1
+            / on (job) group_right () (scope:stream_cp_judged:increase1h{scope="all"} > 0)
 
         - record: job:stream_cp_predictions:increase1h
           expr: sum by (job) (increase(stream_cp_predictions_total[1h]))
@@ -171,45 +108,19 @@ spec:
             )
             unless on (job) job:stream_cp_wanted == 0
 
-        # The alerts on misses and alarms have no `for`: they have weighed their evidence already.
+        # Whether regions miss too often is for the workers' verdict to say. Its findings need no `for`.
         - alert: StreamCpErrorRateHigh
-          expr: scope:stream_cp_error_rate:excess1h{scope="all"}
+          expr: max by (job) (job:stream_cp_finding:max{code="recent_misses"}) == 1
           labels: {severity: critical}
           annotations:
-            summary: Regions missed {{ $value | humanizePercentage }} of labels in the last hour, more than chance explains.
+            summary: The lower bound on the job's error rate is lately above its target.
             runbook_url: docs/operations.md#streamcperrorratehigh
-        - alert: StreamCpClassUnderCovered
-          expr: scope:stream_cp_error_rate:excess1h{scope="class"}
-          labels: {severity: warning}
-          annotations:
-            summary: Class {{ $labels.class }} was missed {{ $value | humanizePercentage }} of the time in the last hour.
-            runbook_url: docs/operations.md#streamcpclassundercovered
-        - alert: StreamCpGroupUnderCovered
-          expr: scope:stream_cp_error_rate:excess1h{scope="group"}
-          labels: {severity: warning}
-          annotations:
-            summary: Group {{ $labels.group }} was missed {{ $value | humanizePercentage }} of the time in the last hour.
-            runbook_url: docs/operations.md#streamcpgroupundercovered
-        - alert: StreamCpVariantUnderCovered
-          expr: scope:stream_cp_error_rate:excess1h{scope="variant"}
-          labels: {severity: warning}
-          annotations:
-            summary: Variant {{ $labels.variant }} missed {{ $value | humanizePercentage }} of labels in the last hour.
-            runbook_url: docs/operations.md#streamcpvariantundercovered
         - alert: StreamCpDrift
-          expr: |
-            sum by (job) (job:stream_cp_alarms:increase1h{kind="drift"}) > 0
-            or max by (job) (job:stream_cp_finding:max{code="drift"}) == 1
+          expr: max by (job) (job:stream_cp_finding:max{code="drift"}) == 1
           labels: {severity: warning}
           annotations:
-            summary: New scores no longer resemble earlier ones.
+            summary: New scores no longer resemble earlier ones, and the level is at risk.
             runbook_url: docs/operations.md#streamcpdrift
-        - alert: StreamCpPoolUnderCovered
-          expr: sum by (job) (job:stream_cp_alarms:increase1h{kind="errors"}) > 0
-          labels: {severity: warning}
-          annotations:
-            summary: The regions of one pool miss more than the target.
-            runbook_url: docs/operations.md#streamcppoolundercovered
 
         # Four findings have no alert: `left_out` and `uneven` break no promise, `idle` may be a quiet night, and
         # `out_of_order` is found only in files.

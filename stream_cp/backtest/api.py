@@ -198,7 +198,8 @@ def compare(
 
     `settings` maps a dotted key to the values to try, where None stands for the default. The other arguments
     are those of `replay`. All rows are measured on the same events. `best` marks the one with the smallest
-    regions whose verdict is "holds". It is chosen on this same data, so expect a little less from it later.
+    regions whose verdict is "holds", or lacks only a group's or a class's labels. It is chosen on this same
+    data, so expect a little less from it later.
     """
     library = _library_of(data) or import_module("pandas")
     tried = choices.combinations(loading.settings(config), settings, warn)

@@ -110,7 +110,7 @@ def _with_best(rows: list[Compared]) -> list[Compared]:
     """
     best: dict[str, Compared] = {}
     for row in sorted(rows, key=lambda row: (row.cost, row.choice.config.calibration.adapt == "off")):
-        if row.verdict.grade == "holds" and row.cost < inf:
+        if row.verdict.nearly_holds and row.cost < inf:
             best.setdefault(repr(row.choice.config.calibration.confidence_level), row)
     return [msgspec.structs.replace(row, best=any(row is each for each in best.values())) for row in rows]
 

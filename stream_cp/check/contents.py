@@ -19,6 +19,8 @@ from stream_cp.engine.operator import Operator
 from stream_cp.engine.queues import Queue
 from stream_cp.engine.thresholds import threshold_records
 from stream_cp.formats.outputs import as_records, encode
+from stream_cp.monitoring.partitions import brief, job_verdict
+from stream_cp.monitoring.verdict import Verdict, in_brief, verdict
 
 _ENDS = dict(zip(ENDS, ("labelled", "defaulted", "expired", "expired", "unaudited", "left_out"), strict=True))
 
@@ -35,10 +37,12 @@ def contents(partitions: Iterable[Stored], id: str | None) -> dict[str, Any]:
         **({} if id is None else {"id": []}),
     }
     ages = array("d")
-    for number, operator, _ in partitions:
+    verdicts: dict[int, Verdict] = {}
+    for number, operator, _, count in partitions:
         if (learner := operator.learner) and learner.unusable:
             warn(f"pools are left out, since the state holds a model that {learner.unusable}", stacklevel=1)
         stats = operator.stats()
+        verdicts[number] = verdict(stats, live=count is not None, partitions=count or 1)
         found["settings"] |= _settings(operator)
         found["pools"] += _pools(operator, number)
         found["partitions"].append(
@@ -56,8 +60,15 @@ def contents(partitions: Iterable[Stored], id: str | None) -> dict[str, Any]:
             ages.extend(_ages(own, operator))
             if id is not None:
                 found["id"] += ({"partition": number, **each} for each in _of_id(own, operator, id))
-    for count in ("events", "pending", "early_labels", "held_labels"):
-        found[count] = sum(each[count] for each in found["partitions"])
+    if len(verdicts) > 1:
+        messages = {
+            number: {code: text for code, _, text in own.findings} for number, own in verdicts.items()
+        }
+        verdicts = {0: job_verdict({number: brief(own) for number, own in verdicts.items()}, stats, messages)}
+    for whole in verdicts.values():
+        found |= in_brief(whole)
+    for total in ("events", "pending", "early_labels", "held_labels"):
+        found[total] = sum(each[total] for each in found["partitions"])
     for names in ("resets", "resets_due"):
         found[names] = [*dict.fromkeys(name for each in found["partitions"] for name in each[names])]
     quantiles = np.quantile(ages, [0, 0.5, 1]).tolist() if ages else [None] * 3

@@ -16,6 +16,7 @@ from stream_cp.check import Finding, Grade
 from stream_cp.check.sample import Sample
 from stream_cp.check.size_findings import size_findings
 from stream_cp.check.sizing import estimate_pending
+from stream_cp.check.warm_up import warm_up
 from stream_cp.config import rules
 from stream_cp.config.schema import Config, Labels, Monitor
 from stream_cp.engine.operator import Operator
@@ -87,6 +88,8 @@ def findings(config: Config, samples: Sequence[Sample]) -> Iterator[Finding]:
         tasks = samples[0].partitions
         size = estimate_pending(operator, recent, delays, tasks) if can_estimate else None
         yield from size_findings(size, tasks, config)
+        if size and labelled:
+            yield warm_up(operator, size, labelled, median(delays.values()), tasks)
 
 
 def _prediction(event: Record) -> Any:

@@ -38,6 +38,8 @@ class Stored(NamedTuple):
     partition: int
     operator: Operator
     bookmark: Any
+    # How many partitions the job has, or None for a backtest's state.
+    partitions: int | None = None
 
 
 def from_changelog(config: Config) -> Iterator[Stored]:
@@ -45,8 +47,14 @@ def from_changelog(config: Config) -> Iterator[Stored]:
     client = choose(config.kafka)
     try:
         with closing(client.admin(config.kafka)) as admin, closing(client.reader(config.kafka)) as reader:
+            topic = admin.describe([name := TopicNames.of(config).changelog]).get(name)
             for changelog in changelogs(config, admin, reader):
-                yield Stored(changelog.partition.partition, changelog.operator, changelog.bookmark)
+                yield Stored(
+                    changelog.partition.partition,
+                    changelog.operator,
+                    changelog.bookmark,
+                    topic and topic.partitions,
+                )
     except Unreachable as error:
         raise error.at_first_contact() from None
     except Interrupted as error:  # as when a worker trims the log meanwhile

@@ -44,9 +44,13 @@ class Batcher:
         named = served.regions["prediction"][-1] if self._kind.label_is_a_class and served else ()
         labels, label_slices = self._labels(judged, monitored, machine)
         classes = [*map(str, islice(named, _EXAMPLE_CLASSES))]
-        return Batch(
-            self._events(served), labels, self._names(served.regions, served.rows), label_slices, classes
+        names = self._names(served.regions, served.rows)
+        values = (
+            judged.labels.clip(-1e38, 1e38).astype("<f4").tobytes()
+            if judged and self._kind.has_intervals
+            else b""
         )
+        return Batch(self._events(served), labels, names, label_slices, classes, values=values)
 
     def revised(
         self, both: Judged, repeats: Sequence[int], events_before: list[int], machine: ConfidenceMachine[Any]

@@ -50,6 +50,14 @@ class Cohorts:
         return float(np.median(self.last_times))
 
     @property
+    def length(self) -> float:
+        """The time that the stream has taken, or 0 while that is not known."""
+        if len(self) < 2:
+            return 0.0
+        first = int(self.blocks[1]) * BLOCK  # the events before the first time that is kept
+        return max(self.now - float(self.starts[1]), 0) * self.events / max(self.events - first, 1)
+
+    @property
     def ends(self) -> Floats:
         return np.append(self.starts[1:], inf)
 

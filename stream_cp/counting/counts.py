@@ -41,6 +41,9 @@ class Counts(NamedTuple):
     past_group_limit: Any
     drift_alarms: Any
     error_alarms: Any
+    # Over the events: the sum of the logarithms of the predictions' magnitudes, and that of their squares.
+    logs: Any
+    squared_logs: Any
 
     @classmethod
     def of(cls, array: Floats) -> "Counts":
@@ -69,6 +72,15 @@ class Counts(NamedTuple):
 
 FIELDS = len(Counts._fields)
 FIRST_LABEL_FIELD = Counts._fields.index("labelled")
+FIRST_LOG_FIELD = Counts._fields.index("logs")
+# So many steps of `logs` are a doubling.
+STEPS = 16
+
+
+def of_magnitudes(rows: Rows) -> list[Any]:
+    """What each event adds to the last two fields. These are whole and not negative, as counts are."""
+    logs = np.round(STEPS * (60 + np.log2(np.abs(np.nan_to_num(rows["magnitude"])).clip(2.0**-60))))
+    return [logs, logs**2]
 
 
 def of_events(rows: Rows) -> list[Any]:

@@ -8,12 +8,11 @@ import numpy as np
 from stream_cp.counting import counts
 from stream_cp.counting.breakdowns import Breakdown, ByMagnitude, ByName, Indices
 from stream_cp.counting.cohorts import Cohorts
-from stream_cp.counting.counts import FIRST_LABEL_FIELD, Floats
+from stream_cp.counting.counts import FIRST_LABEL_FIELD, FIRST_LOG_FIELD, Floats
 from stream_cp.counting.delays import Delays
-from stream_cp.counting.rows import EVENT, LABEL, Batch, Names, Revised, Rows
+from stream_cp.counting.recent import RecentLabels
+from stream_cp.counting.rows import EVENT, GROUP, LABEL, Batch, Names, Revised, Rows
 from stream_cp.counting.samples import Samples
-
-_LABEL_TIMES_KEPT = 101
 
 
 class History:
@@ -24,10 +23,8 @@ class History:
         # Every event is in one slice of this, so it also gives the totals.
         self.by_magnitude = ByMagnitude(1)
         self.by_name: dict[str, ByName] = {}
-        self.delays = Delays()
+        self.delays, self.recent = Delays(), RecentLabels()
         self.samples = Samples()
-        # The times of the events that were labelled last.
-        self.labelled_times: Floats = np.empty(0)
         # Some classes that the last prediction named.
         self.classes: list[str] = []
 
@@ -52,8 +49,8 @@ class History:
 
         # Labels count by when they were applied, which a nightly load or `mature_after` puts after their
         # time.
-        self.delays.add(labels, np.maximum(labels["delay"], arrivals - labels["time"]))
-        self.labelled_times = np.append(self.labelled_times, labels["time"])[-_LABEL_TIMES_KEPT:]
+        self.delays.add(labels, delays := np.maximum(labels["delay"], arrivals - labels["time"]))
+        self.recent.add(labels, delays, b"".join([batch.values for batch in batches]))
         self.samples.add(events, before)
 
         for name in {*batches[0].event_slices, *batches[0].label_slices} - {*self.by_name}:
@@ -75,11 +72,13 @@ class History:
                 amounts = amounts_of(rows[part])
                 for breakdown, indices in slices:
                     breakdown.add(found, indices[part], first_field, amounts)
+                    if rows is events and breakdown is self.by_name.get(GROUP):
+                        breakdown.add(found, indices[part], FIRST_LOG_FIELD, counts.of_magnitudes(rows[part]))
         for revised in filter(None, (batch.revised for batch in batches)):
             self._revise(revised)
 
     def forget_delays(self) -> None:
-        self.delays = Delays()
+        self.delays, self.recent = Delays(), RecentLabels()
 
     def _revise(self, revised: Revised) -> None:
         """Corrects the counts in the cohorts of the labels' events. Delays stay those of the first labels."""

@@ -24,7 +24,8 @@ _WAITING_BYTES, _WAITING_BATCHES = 2**19, 2_000
 _STORED = {
     "cohorts": ("blocks", "starts", "events", "last_times", "out_of_order"),
     "by_magnitude": ("counts", "keys", "shift"),
-    "delays": ("counts",),
+    "delays": ("counts", "times"),
+    "recent": ("times", "delays", "trials", "failures", "values"),
     "samples": ("numbers", "ends", "values", "latest"),
 }
 
@@ -67,15 +68,14 @@ class Recorder:
     def save(self) -> dict[str, Any]:
         history = self.history()
         parts = {
-            part: {name: _plain(getattr(getattr(history, part), name)) for name in names}
+            part: {name: packed(getattr(getattr(history, part), name)) for name in names}
             for part, names in _STORED.items()
         }
         by_name = {
-            name: [[*each.names], _plain(each.counts)] for name, each in sorted(history.by_name.items())
+            name: [[*each.names], packed(each.counts)] for name, each in sorted(history.by_name.items())
         }
         return parts | {
             "by_name": by_name,
-            "labelled_times": _plain(history.labelled_times),
             "classes": history.classes,
             **({"known": [*self.known]} if self.known else {}),
         }
@@ -94,12 +94,12 @@ class Recorder:
         history = self._history
         for part, names in _STORED.items():
             for name in names:
-                setattr(getattr(history, part), name, _restored(saved[part][name]))
+                setattr(getattr(history, part), name, unpacked(saved[part][name]))
         for name, (names, counts) in saved["by_name"].items():
             breakdown = history.by_name[name] = ByName(0)
             breakdown.names = {each: index for index, each in enumerate(names)}
-            breakdown.counts = _restored(counts)
-        history.labelled_times, history.classes = _restored(saved["labelled_times"]), saved["classes"]
+            breakdown.counts = unpacked(counts)
+        history.classes = saved["classes"]
         self.known.add(saved.get("known", ()))
 
     def _queue(self, batch: Batch) -> None:
@@ -119,7 +119,7 @@ def _breakdowns(batch: Batch) -> tuple[object, object]:
     return batch.event_slices.keys(), batch.label_slices.keys()
 
 
-def _plain(value: Any) -> Any:
+def packed(value: Any) -> Any:
     """An array as its type, its shape and its compressed bytes. A number is left as it is."""
     if not isinstance(value, np.ndarray):
         return value
@@ -130,7 +130,7 @@ def _plain(value: Any) -> Any:
     ]
 
 
-def _restored(value: Any) -> Any:
+def unpacked(value: Any) -> Any:
     if not isinstance(value, list):
         return value
     dtype, shape, data = value

@@ -85,6 +85,8 @@ class Batch(Struct, frozen=True, array_like=True, omit_defaults=True):
     # Some classes that the last prediction named, as examples for messages. None if they are as before.
     classes: list[str] | None
     revised: Revised | None = None
+    # Each label as a float32, where labels are numbers.
+    values: bytes = b""
 
 
 def as_rows(layout: np.dtype[np.void], count: int, columns: Mapping[str, Any]) -> Rows:

@@ -316,14 +316,12 @@ class Join(Intake):
     def _release_matured(self, now: float, most: float, *, final: bool) -> tuple[float, bool]:
         """Gives the time up to which events are mature, and whether the next to mature is due later.
 
-        That goes by the events' clock alone: when labels arrive must not decide which of them count yet. At
-        the end of a stream every held label counts, but a label may still come in place of a default.
+        That goes by the events' clock alone: when labels arrive must not decide which of them count yet. So
+        it is at the end of a stream too, where the latest held labels would be only the quick ones.
         """
         tables, immature = self.tables, self.tables.immature
         now = now if self.timed else tables.events
-        if self._default is None:
-            now = inf if final else now
-        else:
+        if self._default is not None:
             now = max(now, tables.label_clock.now()) if final and self.timed else min(now, tables.complete_to)
         mature_to = now - tables.maturity
         while most and (oldest := immature.oldest()):

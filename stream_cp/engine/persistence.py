@@ -14,6 +14,7 @@ from stream_cp.counting.totals import Sums
 from stream_cp.engine.changes import compatibility
 from stream_cp.engine.lane import Lane, Ledger
 from stream_cp.engine.operator import Operator
+from stream_cp.migrations import old_statistics
 from stream_cp.state import saves
 from stream_cp.state.saves import Checkpoint, Delta, Entries, Section
 from stream_cp.state.store import TableName
@@ -94,7 +95,7 @@ def _restore(ledger: Ledger, checkpoint: Checkpoint, scores: dict[str, Any], *, 
     if isinstance(ledger, Lane):
         ledger.predictor.restore(Saved(scores, checkpoint.calibrator))
         if checkpoint.diagnostics:
-            ledger.recorder.restore(checkpoint.diagnostics)
+            ledger.recorder.restore(old_statistics.upgraded(checkpoint.diagnostics))
 
 
 def _in_stored_order(operator: Operator) -> list[Ledger]:

@@ -1,19 +1,18 @@
 """Records an exported estimator's regions and labels, for the statistics that a verdict is computed from."""
 
 from collections import Counter
-from collections.abc import Hashable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from copy import deepcopy
 from math import inf
 from typing import Any, NamedTuple
 
 from stream_cp.conformal.alarms.monitors import Alarm
-from stream_cp.conformal.machines.base import Status
+from stream_cp.conformal.machines.base import ConfidenceMachine, Status
 from stream_cp.counting.batches import Batcher, Monitored
 from stream_cp.counting.history import History
 from stream_cp.counting.recorder import Recorder
 from stream_cp.counting.tables import Judged, Labelled, Prediction, Served
 from stream_cp.kinds.base import Kind
-from stream_cp.models.inductive import LearningMachine
 
 # So many events and labels make a batch. NumPy adds many rows for the price of a few.
 _BATCH_ROWS = 512
@@ -31,14 +30,17 @@ class Snapshot(NamedTuple):
 class Recording:
     """Buffers rows and adds them to a `Recorder` in batches. Time is the number of predictions so far.
 
-    Every call is made under the estimator's lock. `tally` is the estimator's own.
+    Every call is made under the estimator's lock. `tally` is its own, and `serving` gives its machine.
     An `event_id` of None stands for the latest prediction that had none, as it does in the estimator.
     """
 
     def __init__(
-        self, kind: Kind[Any], machine: LearningMachine[Any], tally: Counter[tuple[str, ...]]
+        self,
+        kind: Kind[Any],
+        serving: Callable[[], ConfidenceMachine[Any] | None],
+        tally: Counter[tuple[str, ...]],
     ) -> None:
-        self._kind, self._machine, self._tally = kind, machine, tally
+        self._kind, self._serving, self._tally = kind, serving, tally
         self._recorder = Recorder()
         self._now = 0
         # The time of each recorded prediction that waits for its label.
@@ -53,7 +55,7 @@ class Recording:
         self._alarms: list[tuple[int, Alarm]] = []
         # Regions that were judged before now are held to the level that they stated.
         judged = sum(tally[key] for key in tally if key[0] == "outcomes" and key[1] != "warming_up")
-        self._expected_misses = judged * machine.adapter.level.error_rate
+        self._expected_misses = judged * kind.template.level.error_rate
 
     def add_region(self, event_id: Hashable, region: Any, *, asked_again: bool) -> None:
         """Records a region.
@@ -119,6 +121,5 @@ class Recording:
         self._grouped = self._grouped or any(region.group is not None for region in served.regions)
         if self._kind.label_is_a_class:
             self._recorder.count_unlisted(served, judged)
-        serving = self._machine.serving
         batcher = Batcher(self._kind, (), grouped=self._grouped)
-        self._recorder.add(batcher.batch(served, judged, monitored, serving.machine if serving else None))
+        self._recorder.add(batcher.batch(served, judged, monitored, self._serving()))

@@ -286,7 +286,8 @@ class Figures(NamedTuple):
     """What an estimator holds now. `template` is an empty confidence machine with its options."""
 
     template: ConfidenceMachine[Any]
-    frozen: bool
+    # Whether its model is frozen, or None for a calibrator, which has none.
+    frozen: bool | None
     pending: int
     pool_size: int
     adapting: frozenset[Key]
@@ -298,7 +299,11 @@ def figures_of(model: ConformalWrapper[Any], make_kind: MakeKind) -> Figures:
     with model._cp_lock:
         machine, template = model._machine, model._machine.adapter.template
         if model._cp_recording is None:
-            model._cp_recording = Recording(make_kind(template), machine, model._tally)
+            model._cp_recording = Recording(
+                make_kind(template),
+                lambda: machine.serving.machine if machine.serving else None,
+                model._tally,
+            )
         serving, recorded = (
             machine.serving.machine if machine.serving else template,
             model._cp_recording.snapshot(),

@@ -184,6 +184,8 @@ class Session:
             self._topics = self._watch.topics = now
         cluster.check_group(self._config, sight.in_group)
         self._state.trial.take_notes(sight.in_group)
+        briefs = ((at.partition, Note.of(committed).brief) for at, committed in sight.in_group.items())
+        self._state.job_verdict.noted = {number: brief for number, brief in briefs if brief}
         for task in self._state.served():
             task.follow(self._topics, sight.changelog_firsts.get(task.changelog.partition, 0))
 

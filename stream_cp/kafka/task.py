@@ -63,7 +63,7 @@ class PartitionTask:
             lambda storage: Operator(config, timed=True, partition=number, storage=storage),
             lambda: cache.new_storage(partition),
         )
-        self.verdict = PartitionVerdict(self.changelog, self.idle_seconds)
+        self.verdict = PartitionVerdict(self.changelog, self.idle_seconds, lambda: self.topics.task_count)
         # The fetched records. None while the task is not served.
         self.inbox: Inbox | None = None
         # The input offsets that the state has reached.
@@ -79,6 +79,7 @@ class PartitionTask:
         self._config, self._metrics, self._messages, self._trial = config, metrics, messages, trial
         # Whether the stored bookmark is out of date, so that a delta is due even without a record.
         self._owes_bookmark = False
+        self._noted_brief = ""
         self._had_event_at = time.monotonic()
         # The tasks of this worker, which share its memory.
         self.partitions_served = 1
@@ -143,6 +144,7 @@ class PartitionTask:
         self.prepare(inf)
         self.operator.share_memory(self.partitions_served)
         self._log_lines += refilling.warm_start(self.operator, self.number, warm_start)
+        self._noted_brief = ""
         self.inbox, self.saved, self._had_event_at = Inbox(offsets), dict(offsets), time.monotonic()
         self._owes_bookmark = self.bookmark not in (None, self._new_bookmark())
         self.changelog.max_record_bytes = self.topics.max_record_bytes[self.topics.names.changelog]
@@ -182,6 +184,10 @@ class PartitionTask:
             if first and time_of(first[1]) + queue.age < now:
                 return max(now - self.operator.tables.event_clock.recent[-1], quiet)
         return 0
+
+    def note_verdict(self) -> None:
+        """Makes a commit due if no record has come to carry the latest brief to the other workers."""
+        self._owes_bookmark |= self.verdict.is_settled and self._brief() != self._noted_brief
 
     def refresh_thresholds(self) -> None:
         """Gathers the pools' thresholds, if they are due. Call it only when all work is committed."""
@@ -278,8 +284,14 @@ class PartitionTask:
             warnings.setdefault(alarm.kind, f"partition {self.number}, {alarm.kind} alarm: {alarm.message}")
         return warnings
 
+    def _brief(self) -> str:
+        return self.verdict.brief if self.number and self.partitions_served < self.topics.task_count else ""
+
     def _offsets(self, state_number: int) -> dict[Partition, Committed]:
-        return {at: replace(self._trial.note(at), state=state_number).on(to) for at, to in self.saved.items()}
+        self._noted_brief = self._brief()
+        notes = {at: replace(self._trial.note(at), state=state_number) for at in self.saved}
+        notes[self.partitions[0]] = replace(notes[self.partitions[0]], brief=self._noted_brief)
+        return {at: notes[at].on(to) for at, to in self.saved.items()}
 
     def _new_bookmark(self) -> Bookmark:
         """The bookmark to store with the state.

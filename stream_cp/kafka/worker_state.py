@@ -16,7 +16,7 @@ from stream_cp.kafka.task import PartitionTask
 from stream_cp.kafka.thresholds import Threshold
 from stream_cp.kafka.topics import Topics
 from stream_cp.kafka.unmatched import why_unmatched
-from stream_cp.kafka.verdicts import VerdictBudget
+from stream_cp.kafka.verdicts import JobVerdict, VerdictBudget
 from stream_cp.monitoring.metrics import Metrics
 
 
@@ -41,6 +41,7 @@ class WorkerState:
     topics: Topics | None = None
     # Those of the tasks that are served. Another thread reads this list, so it is replaced and never changed.
     thresholds: list[Threshold] = field(default_factory=list)
+    job_verdict: JobVerdict = field(default_factory=JobVerdict)
     _verdict_budget: VerdictBudget = field(default_factory=VerdictBudget)
 
     def new_task(self, number: int, topics: Topics) -> PartitionTask:
@@ -73,7 +74,13 @@ class WorkerState:
         self._verdict_budget.update([task.verdict for task in served])
         for task in served:
             task.verdict.log_changes()
+            task.note_verdict()
             task.refresh_thresholds()
-        self.metrics.show_findings({task.number: task.verdict.findings for task in served})
+        of_the_job = self.job_verdict.update({task.number: task.verdict for task in served}, stats)
+        findings: dict[int | str, Container[str]] = {task.number: task.verdict.findings for task in served}
+        if of_the_job and self.tasks[0].verdict.brief:
+            findings["all"] = {each.code for each in of_the_job.findings}
+        self.metrics.show_verdict(of_the_job)
+        self.metrics.show_findings(findings)
         self.thresholds = [each for task in served for each in task.thresholds.current.values()]
         self.health.warn_of_bad_input(stats.values(), lambda: why_unmatched(served))

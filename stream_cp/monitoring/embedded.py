@@ -1,4 +1,4 @@
-"""A River estimator's figures and findings as Prometheus metrics, under the names that the worker uses."""
+"""The verdict on a calibrator or a River estimator, and its metrics under the names that the worker uses."""
 
 from collections.abc import Iterator
 from itertools import product
@@ -11,17 +11,27 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily
 from prometheus_client.registry import Collector
 
 from stream_cp.config.schema import Calibration, Config
+from stream_cp.conformal.calibrators.base import OneLabelCalibrator
 from stream_cp.conformal.machines.base import ConfidenceMachine
 from stream_cp.counting.tally import Tally
 from stream_cp.engine.stats import Stats
-from stream_cp.estimators.wrapper import ConformalWrapper, figures_of
+from stream_cp.estimators.watching import watched
+from stream_cp.estimators.wrapper import ConformalWrapper, Figures, figures_of
 from stream_cp.kinds import KINDS
 from stream_cp.kinds.base import Kind
 from stream_cp.models.pipelines import last_step
+from stream_cp.monitoring import verdict as verdicts
 from stream_cp.monitoring.build_info import BuildInfo
 from stream_cp.monitoring.findings import FINDERS
-from stream_cp.monitoring.metrics import COUNTERS, EXPECTED_MISSES_HELP, FINDING_HELP, GAUGES
-from stream_cp.monitoring.verdict import verdict
+from stream_cp.monitoring.metrics import (
+    BOUND_HELP,
+    COUNTERS,
+    EXPECTED_MISSES_HELP,
+    FINDING_HELP,
+    GAUGES,
+    SIDES,
+    VERDICT_HELP,
+)
 
 
 class _Models(Collector):
@@ -45,41 +55,62 @@ class _Models(Collector):
             yield readings
         expected = CounterMetricFamily("stream_cp_expected_misses", EXPECTED_MISSES_HELP, labels=["model"])
         findings = GaugeMetricFamily("stream_cp_finding", FINDING_HELP, labels=["model", "code"])
+        grades = GaugeMetricFamily("stream_cp_verdict", VERDICT_HELP, labels=["model", "grade"])
+        bounds = GaugeMetricFamily("stream_cp_error_rate_bound", BOUND_HELP, labels=["model", "side"])
         for name, stats in models:
             expected.add_metric([name], stats.expected_misses)
-            standing = {finding.code for finding in verdict(stats, live=True).findings}
+            found = verdicts.verdict(stats, live=True)
             for code in FINDERS:
-                findings.add_metric([name, code], int(code in standing))
-        yield from (expected, findings, *BuildInfo().collect())
+                findings.add_metric([name, code], any(each.code == code for each in found.findings))
+            for grade in verdicts.GRADES:
+                grades.add_metric([name, grade], grade == found.grade)
+            for side, bound in zip(SIDES, found.bounds, strict=True):
+                bounds.add_metric([name, side], bound)
+        yield from (expected, findings, grades, bounds, *BuildInfo().collect())
 
 
 _collectors: WeakKeyDictionary[CollectorRegistry, _Models] = WeakKeyDictionary()
 
 
 def export_metrics(model: Any, *, name: str = "default", registry: CollectorRegistry = REGISTRY) -> None:
-    """Adds a `ConformalClassifier` or `ConformalRegressor` to a registry, under the label `model=name`.
+    """Adds a calibrator or a River wrapper to a registry, under the label `model=name`.
 
     From now on the model keeps the statistics that its findings need. Its figures are read at each scrape,
     which may come on another thread. Exporting another model under the same name replaces the first.
     """
-    model = last_step(model)
-    if not isinstance(model, ConformalWrapper):
-        raise TypeError(f"export_metrics takes a ConformalClassifier or ConformalRegressor, not {model}")
+    _figures(model := last_step(model))  # starts its recording
     if registry not in _collectors:
         collector = _Models()
         registry.register(collector)
         _collectors[registry] = collector
-    figures_of(model, _kind)  # starts its recording
     _collectors[registry].by_name[name] = model
 
 
-def stats_of(model: ConformalWrapper[Any]) -> Stats:
+def verdict(model: Any) -> dict[str, Any]:
+    """The `verdict`, `findings` and `error_rate_bounds` of a calibrator or a River wrapper, as in a summary.
+
+    A model keeps the statistics for it only from the first such call, or from `export_metrics`.
+    """
+    return verdicts.in_brief(verdicts.verdict(stats_of(last_step(model)), live=True))
+
+
+def _figures(model: Any) -> Figures:
+    if isinstance(model, OneLabelCalibrator):
+        return watched(model, _kind).figures()
+    if isinstance(model, ConformalWrapper):
+        return figures_of(model, _kind)
+    raise TypeError(
+        "expected a SetCalibrator, an IntervalCalibrator, a ConformalClassifier or a ConformalRegressor,"
+        f" not {model}"
+    )
+
+
+def stats_of(model: Any) -> Stats:
     """The statistics of an exported estimator, in the form of an operator's.
 
-    No label counts as lost: one that meets no prediction still teaches the model and calibrates its copies.
     Sizes and the monitors' evidence are not kept, since no series or finding reads them here.
     """
-    figures = figures_of(model, _kind)
+    figures = _figures(model)
     snapshot = figures.recorded
     template, tally = figures.template, Tally(snapshot.tally)
     tally["labels", "joined"] = tally.sum("outcomes")
@@ -107,7 +138,7 @@ def stats_of(model: ConformalWrapper[Any]) -> Stats:
         clock_gap=0,
         latest_time=0,
         history=lambda: snapshot.history,
-        hosted_model="frozen" if figures.frozen else "learning",
+        hosted_model=None if figures.frozen is None else "frozen" if figures.frozen else "learning",
     )
 
 

@@ -25,6 +25,7 @@ from stream_cp.monitoring.findings import FINDERS
 from stream_cp.monitoring.histogram import BulkHistogram
 from stream_cp.monitoring.observations import Observations
 from stream_cp.monitoring.targets import class_targets
+from stream_cp.monitoring.verdict import GRADES, Verdict
 
 # The gauge `error_rate` is over this many outcomes.
 RECENT_OUTCOMES = 1_000
@@ -91,6 +92,8 @@ GAUGES = {
 }
 EXPECTED_MISSES_HELP = "The sum of the target error rates of the outcomes after the warm-up."
 FINDING_HELP = "1 while the verdict lists this finding."
+VERDICT_HELP = "1 for the grade that the whole job has."
+BOUND_HELP, SIDES = "The least and the greatest that the true error rate can be lately.", ("low", "high")
 _DELAY_BUCKETS = [0, 1, 10, 60, 600, 3_600, 21_600, 86_400, 604_800, 2_592_000]
 
 
@@ -144,7 +147,9 @@ class Metrics:
         )
         self._shown_partitions: set[int] = set()
         self._finding = self.gauge("finding", FINDING_HELP, "code", "partition")
-        self._partitions_with_findings: set[int] = set()
+        self._partitions_with_findings: set[int | str] = set()
+        self._verdict = self.gauge("verdict", VERDICT_HELP, "grade")
+        self._bound = self.gauge("error_rate_bound", BOUND_HELP, "side")
         self._size = self._bulk_histogram(
             "region_size",
             "Classes in a calibrated set, or an interval's width.",
@@ -189,7 +194,18 @@ class Metrics:
         self._shown_partitions = set(partitions)
         self._show_adapting(partitions)
 
-    def show_findings(self, partitions: Mapping[int, Container[str]]) -> None:
+    def show_verdict(self, of_the_job: Verdict | None) -> None:
+        """None unless this worker speaks for the job."""
+        if of_the_job:
+            for grade in GRADES:
+                self._verdict.labels(grade).set(grade == of_the_job.grade)
+            for side, bound in zip(SIDES, of_the_job.bounds, strict=True):
+                self._bound.labels(side).set(bound)
+        else:
+            self._verdict.clear()
+            self._bound.clear()
+
+    def show_findings(self, partitions: Mapping[int | str, Container[str]]) -> None:
         """Takes the codes that stand in each partition served now, and drops the series of the rest."""
         for (partition, standing), code in product(partitions.items(), FINDERS):
             self._finding.labels(code, partition).set(code in standing)

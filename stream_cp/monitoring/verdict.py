@@ -1,218 +1,127 @@
 """The verdict on a stream: whether its guarantee holds, and what was found. Every view shows this one."""
 
-import reprlib
-from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import msgspec
 
-from stream_cp.conformal.storage import described
-from stream_cp.counting.batches import ABSENT
 from stream_cp.engine.stats import Stats
-from stream_cp.kinds import KINDS
+from stream_cp.monitoring import formatting, notes
+from stream_cp.monitoring.bounds import Bounds, Promise
 from stream_cp.monitoring.findings import FINDERS, Finding, Grade
-from stream_cp.monitoring.findings.evidence import LATELY, Evidence, far_above, latest_cohorts
-from stream_cp.monitoring.input_warnings import AFTER_DEFAULT
+from stream_cp.monitoring.findings.evidence import Evidence
 from stream_cp.monitoring.summary import Summary
-from stream_cp.plurals import counted
 
 # From the worst to the best.
 GRADES = ("broken", "doubtful", "unknown", "holds")
 # The grades that `--fail-on` takes.
 FAIL_ON = ("doubtful", "broken")
 
-# A verdict of "holds" needs enough labels to expect this many misses, and as many that are covered.
-_EXPECTED_MISSES = 5
-_NAMED_POOLS = 10
 _IN_DOUBT = "The guarantee is in doubt: do not rely on the {rate} until these findings are explained."
+# The findings that follow from the bounds alone.
+ADDING_UP = ("misses", "recent_misses", "group_misses")
+# With variants, these are about the whole job, and the rest about each variant.
+_OF_THE_JOB = (*ADDING_UP, "lost_records", "idle")
 
 
 class Verdict(NamedTuple):
     """A stream's grade, and the reasons for it.
 
-    `findings` has the worst first. `notes` are lesser remarks, which change no grade.
+    `findings` has the worst first. `notes` are lesser remarks, which change no grade. `bounds` are the least
+    and the greatest that the true error rate can be lately, and `promises` what they follow from.
     """
 
     grade: Grade
     headline: str
     findings: list[Finding]
     notes: list[str]
+    bounds: tuple[float, float]
+    promises: list[Promise]
+    # Whether it holds, or would if some group or class had had more labels.
+    nearly_holds: bool
 
     def is_at_least(self, grade: str) -> bool:
         """Whether it is as bad as that grade, or worse."""
         return GRADES.index(self.grade) <= GRADES.index(grade)
 
 
-def verdict(stats: Stats, *, live: bool = False, idle_seconds: float = 0) -> Verdict:
-    """The verdict on these statistics.
+def verdict(stats: Stats, *, live: bool = False, idle_seconds: float = 0, partitions: int = 1) -> Verdict:
+    """The verdict on these statistics. `Evidence` describes the options.
 
     A file is judged as a whole. A `live` stream has no end, so there a doubt clears once its cause has.
-    `idle_seconds` is as in `Evidence`.
+    Each variant is judged alone: their misses on one event are not independent, so they do not add up.
     """
-    evidence = Evidence(stats, live=live, idle_seconds=idle_seconds)
-    if stats.variants:
-        return _of_variants(evidence)
-    findings = [
-        Finding(code, grade, message)
-        for code, (grade, find) in FINDERS.items()
-        if (message := find(evidence)) is not None
-    ]
-    summary = evidence.summary
-    too_few = _too_few_labels(summary, stats) or _misses_are_repeats(evidence)
-    grade = min(
-        [finding.grade for finding in findings] + ["unknown" if too_few else "holds"], key=GRADES.index
-    )
-    if summary.missed > summary.target_error_rate * summary.judged:
-        on_target = f"The {evidence.wording.rate} is on target: its excess is no more than chance explains."
-    else:
-        on_target = f"The {evidence.wording.rate} is within the target."
-    headline = _warning(grade, evidence) or too_few or on_target
-    notes = [too_few] if too_few and too_few != headline and not summary.judged else []
-    return Verdict(
-        grade, headline, findings, [*notes, *_notes(summary, stats, {each.code for each in findings})]
-    )
-
-
-def _of_variants(seen: Evidence) -> Verdict:
-    """Judges each variant alone: their misses on one event are not independent, so they do not add up."""
-    verdicts = {name: verdict(own, live=seen.live) for name, own in seen.stats.variants.items()}
+    seen = Evidence(stats, live=live, idle_seconds=idle_seconds, partitions=partitions)
+    parts: dict[Any, Evidence] = {
+        name: Evidence(own, live=live, partitions=partitions) for name, own in stats.variants.items()
+    }
+    if parts:
+        seen.weigh(
+            [each.promise._replace(variant=name) for name in parts for each in parts[name].bounds], partitions
+        )
     findings = []
     for code, (grade, find) in FINDERS.items():
-        if code in ("lost_records", "idle"):  # these are about the whole job
-            message = find(seen)
+        if parts and code not in _OF_THE_JOB:
+            message = " ".join(_about(name, found) for name in parts if (found := find(parts[name])))
         else:
-            own = ((name, each) for name, judged in verdicts.items() for each in judged.findings)
-            message = " ".join(_about(name, each.message) for name, each in own if each.code == code)
-        if message:
-            findings.append(Finding(code, grade, message))
-    unknown = [
-        _about(name, judged.headline) for name, judged in verdicts.items() if judged.grade == "unknown"
-    ]
-    grade = min([each.grade for each in findings] + ["unknown" if unknown else "holds"], key=GRADES.index)
-    headline = (
-        _warning(grade, seen) or " ".join(unknown) or f"Each variant's {seen.wording.rate} is on target."
+            message = find(seen) or ""
+        findings += [Finding(code, grade, message)] * bool(message)
+    alone: dict[Any, Evidence] = parts or {None: seen}
+    codes = {each.code for each in findings}
+    remarks = [_about(name, note) for name, own in alone.items() for note in notes.of(own, codes)]
+    if len(parts) > 1 and not seen.summary.comparisons and all(own.summary.judged for own in parts.values()):
+        remarks.append(notes.NOT_COMPARED)
+    unjudged = [_about(name, why) for name, own in alone.items() if (why := notes.why_unjudged(own))]
+    return graded(seen, findings, remarks, " ".join(unjudged))
+
+
+def graded(seen: Evidence, findings: list[Finding], remarks: list[str], unjudged: str = "") -> Verdict:
+    """The verdict that follows from the findings and the bounds. `unjudged` says why there is no rate."""
+    wording, in_the_open = seen.wording, [each for each in seen.bounds if each.standing != "near"]
+    is_unknown = unjudged or in_the_open or not seen.bounds
+    grade = min([each.grade for each in findings] + ["unknown" if is_unknown else "holds"], key=GRADES.index)
+    ends = [each.ends() for each in seen.streams] or [(0.0, 1.0)]
+    low, high = max(each[0] for each in ends), max(each[1] for each in ends)
+    if grade in FAIL_ON:
+        headline = wording.broken if grade == "broken" else _IN_DOUBT.format(rate=wording.rate)
+        remarks = [*filter(None, [unjudged]), *remarks]
+    elif is_unknown:
+        headline = unjudged or (_why_unknown(seen, in_the_open[0]) if in_the_open else notes.NO_EVENT)
+    else:
+        headline = f"The {wording.rate} is on target: lately it is {_between(low, high)}."
+    are_few = all(each.promise.name and each.standing == "open" for each in in_the_open)
+    nearly_holds = bool(grade not in FAIL_ON and seen.bounds and are_few and not unjudged)
+    return Verdict(
+        grade, headline, findings, remarks, (low, high), [each.promise for each in seen.bounds], nearly_holds
     )
-    notes = [_about(name, note) for name, judged in verdicts.items() for note in judged.notes]
-    if len(verdicts) > 1 and not unknown and not seen.summary.comparisons:
-        notes.append(
-            "No two variants were judged on the same event, so their sizes cannot be compared: check that"
-            " events.id gives an event one id for all of them."
-        )
-    return Verdict(grade, headline, findings, notes)
-
-
-def _warning(grade: str, seen: Evidence) -> str | None:
-    """The headline of a verdict that is broken or doubtful."""
-    return {"broken": seen.wording.broken, "doubtful": _IN_DOUBT.format(rate=seen.wording.rate)}.get(grade)
-
-
-def _about(variant: str, text: str) -> str:
-    return f"Variant {variant!r}: {text}"
 
 
 def as_dict(summary: Summary, judged: Verdict) -> dict[str, Any]:
     """The object that `--json` prints."""
+    return {**in_brief(judged), **msgspec.to_builtins(summary)}
+
+
+def in_brief(judged: Verdict) -> dict[str, Any]:
     findings = [{"code": finding.code, "message": finding.message} for finding in judged.findings]
-    return {"verdict": judged.grade, "findings": findings, **msgspec.to_builtins(summary)}
+    return {"verdict": judged.grade, "findings": findings, "error_rate_bounds": [*judged.bounds]}
 
 
-def _too_few_labels(summary: Summary, stats: Stats) -> str | None:
-    """Says why the labels are too few to judge the error rate. None if there are enough."""
-    if not summary.events:
-        return "No usable event has come."
-    noun = "label" if KINDS[summary.task].takes_labels else "event"
-    if not stats.labels and summary.rejected:
-        return "No usable label has come: see the rejected records."
-    if not stats.labels:
-        return (
-            f"No usable label has come: none is in the field {stats.config.events.label!r}. Check"
-            " events.label or, for labels that come separately, labels.label."
+def _why_unknown(seen: Evidence, bounds: Bounds) -> str:
+    name, noun = bounds.promise.name, "labels" if seen.kind.takes_labels else "events"
+    rate = f"the {seen.wording.rate}{name and f' for {name}'} could be {_between(*bounds.ends())}"
+    if doubt := bounds.doubt:
+        cause = (
+            f"Too soon to say: it was {doubt.error_rate:.1%} over the latest {doubt.trials:,.0f} {noun}, so"
         )
-    if not summary.judged and summary.events == summary.warming_up:
-        return f"Still warming up, after {counted(summary.joined, noun)}: {_warm_up_needs(stats)}."
-    if not summary.judged:
-        return "No calibrated region has a label yet, so there is no error rate to show."
-    target = summary.target_error_rate
-    if summary.judged < (needed := round(_EXPECTED_MISSES / max(min(target, 1 - target), 1e-15))):
-        return f"Too few {noun}s to say: {summary.judged:,} after the warm-up, of the {needed:,} needed."
-    return None
+    elif bounds.lately.spread > 2 * bounds.lately.trials:
+        cause = f"Too few {noun} to say, since misses come in runs:"
+    else:
+        cause = f"Too few {noun} to say: after {bounds.lately.trials:,.0f} distinct ones,"
+    return _about(bounds.promise.variant, f"{cause} {rate}.")
 
 
-def _misses_are_repeats(seen: Evidence) -> str | None:
-    """Says so if the error rate is high but most misses repeat one record, which is too little evidence."""
-    latest = latest_cohorts(seen.by_cohort, "judged", LATELY)
-    for span, too_high in [(seen.total, far_above(seen.target, 1.5)), (latest, far_above(seen.target, 4))]:
-        if span.error_rate > too_high and span.missed > 2 * span.failures:
-            return (
-                f"Too few distinct labels to say: {span.missed:,.0f} of {span.judged:,.0f} regions missed,"
-                " but most of those repeat the record before them."
-            )
-    return None
+def _between(low: float, high: float) -> str:
+    return f"between {formatting.error_rate(low)} and {formatting.error_rate(high)}"
 
 
-def _warm_up_needs(stats: Stats) -> str:
-    config, needed = stats.config, stats.scores_needed
-    kinds = ["class"] * config.calibration.by_label + ["group"] * bool(config.events.groups)
-    each = f" for each {' and '.join(kinds)}" if kinds else ""
-    ready = ", from a model that is trained and gives a prediction" if stats.hosted_model else ""
-    held = ", and a label counts only after labels.mature_after" if config.labels.mature_after else ""
-    scores = f"there {'is' if needed == 1 else 'are'} {counted(needed, 'score')}"
-    return f"{KINDS[config.task].wording.warming_up} until {scores}{each}{ready}{held}"
-
-
-def _least_covered_class(summary: Summary) -> Iterator[str]:
-    judged = [(each.covered / each.judged, name) for name, each in summary.classes.items() if each.judged]
-    if judged:
-        coverage, name = min(judged)
-        labels = counted(summary.classes[name].judged, "label")
-        yield f"The class that is covered least is {reprlib.repr(name)}, at {coverage:.1%} of {labels}."
-
-
-def _adapting(stats: Stats) -> str:
-    """Names the pools that have begun to adapt."""
-    shared = "the shared pool" if stats.config.events.groups else ""
-    names = sorted(filter(None, (described(key) or shared for key in stats.adapting_pools)))
-    more = f", and {len(names) - _NAMED_POOLS:,} more" if len(names) > _NAMED_POOLS else ""
-    which = f" for {'; '.join(names[:_NAMED_POOLS])}{more}" if names else ""
-    return f"Regions now adapt{which}, to keep the level. Their promise is the long-run error rate."
-
-
-def _notes(summary: Summary, stats: Stats, found: set[str]) -> Iterator[str]:
-    """What is too slight, or too long past, to be a finding."""
-    words, by_label = KINDS[summary.task].wording, stats.config.calibration.by_label
-    if summary.judged and summary.warming_up > summary.events / 2:
-        share = summary.warming_up / summary.events
-        caveat = " The error rate is that of the classes that have enough." if by_label else ""
-        yield f"{share:.0%} of regions were warming up: {_warm_up_needs(stats)}.{caveat}"
-    if stats.adapt == "on_drift" and stats.adapting_pools:
-        yield _adapting(stats)
-    if by_label:
-        yield from _least_covered_class(summary)
-    for path in stats.config.monitor.slice_fields:
-        if (breakdown := stats.history().by_name.get(path)) and breakdown.names.keys() == {ABSENT}:
-            yield f"No event has the field {path!r} of monitor.slices."
-    cohorts = stats.history().cohorts
-    if cohorts.events >= LATELY and cohorts.starts[1] == cohorts.starts[-1] == cohorts.now:
-        yield "Events all have the same time, so missing labels and recent changes cannot be seen."
-    if summary.alarms["errors"] and not found & {"misses", "recent_misses", "group_misses"}:
-        yield f"For a while, one pool's {words.rate} was above the target."
-    audited = summary.events - summary.unaudited_events - summary.left_out_events
-    if summary.judged and "unlabelled" not in found:
-        if summary.expired:
-            yield f"{summary.expired:,} of {counted(audited, 'prediction')} expired without a label."
-        elif not summary.defaults and summary.pending - summary.immature_labels > summary.joined / 10:
-            yield f"Only {summary.joined / audited:.0%} of predictions have a label so far."
-    if forgotten := stats.tally["forgotten_ids",]:
-        remedy = "raise labels.max_bytes, or add partitions"
-        yield f"{forgotten:,} ids were forgotten early, so a repeat would count again: {remedy}."
-    elif (most := stats.config.labels.max_settled) and summary.events - summary.pending > most:
-        yield f"A repeat counts again unless its id is among the last {most:,}: unset labels.max_settled."
-    if summary.rejected > summary.events / 100 and "lost_records" not in found:
-        rejected = counted(summary.rejected, "record was rejected, and is", "records were rejected, and are")
-        yield f"{rejected} in none of these figures."
-    late = counted(summary.overdue_labels, "label")
-    if stats.config.labels.default is not None:
-        if summary.overdue_labels and "lost_records" not in found:
-            yield f"{late} came too late to replace the default. {AFTER_DEFAULT}"
-    elif summary.overdue_labels > summary.joined / 100 and "late_misses" not in found:
-        yield f"{late} came later than labels.mature_after: raise it to the longest label delay."
+def _about(variant: str | None, text: str) -> str:
+    return text if variant is None else f"Variant {variant!r}: {text}"

@@ -8,7 +8,7 @@ from rich.console import Group, RenderableType
 from rich.table import Column, Table
 from rich.text import Text
 
-from stream_cp.monitoring.formatting import duration
+from stream_cp.monitoring.formatting import duration, error_rate
 from stream_cp.plurals import counted
 from stream_cp.report.terminal import printable
 
@@ -63,6 +63,10 @@ def _lines(contents: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
     if contents["early_labels"] or contents["held_labels"]:
         early = counted(contents["early_labels"], "before its event", "before their events")
         yield "Labels", f"{early}, {contents['held_labels']:,} held until labels.mature_after"
+    low, high = map(error_rate, contents["error_rate_bounds"])
+    yield "Verdict", f"{contents['verdict']}; the true error rate is lately between {low} and {high}"
+    for finding in contents["findings"]:
+        yield "", f"{finding['code']}: {finding['message']}"
     yield "Resets", ", ".join(map(repr, contents["resets"])) or "none applied"
     for name in contents["resets_due"]:
         behind = [str(each["partition"]) for each in contents["partitions"] if name in each["resets_due"]]

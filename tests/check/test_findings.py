@@ -168,3 +168,13 @@ def test_one_event_and_its_label_are_counted_in_the_singular():
     for phrase in ("the 1 in events: 1 event, 0 labels", "1 of 1 label has its event", "1 of 1 event has"):
         assert phrase in said
     assert not re.search(r"\b1 \w+[^a]s\b", said)
+
+
+def test_the_warm_up_grows_with_the_partitions_and_the_smaller_groups():
+    assert "New pools take about 21.9 seconds, and 19 labels" in found([events(), labels(late=20)])
+    shops = topic(
+        "events", [(n, {"id": n, "prediction": 0, "shop": n % 50}) for n in range(1_000)], partitions=48
+    )
+    said = found([shops, labels(late=20, partitions=48)], "events.group=shop", "calibration.fallback=false")
+    assert f"and {19 * 48 * 50:,} labels: each needs 19, on 48 partitions" in said
+    assert "--warm-start, or use fewer partitions, or set calibration.fallback = true" in said

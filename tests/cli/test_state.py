@@ -159,3 +159,11 @@ def test_a_warm_start_needs_no_times_for_a_worker_that_slices_by_the_hour(tmp_pa
     path = write_json_lines(tmp_path / "history.jsonl", rows(range(30), "oslo"))
     saved = history.scores(path, load(None, ["task=regression", "monitor.slices=@hour"]), print, print)
     assert sum(map(len, saved[None].scores.values())) == 30
+
+
+def test_a_state_has_the_verdict_of_the_backtest_that_made_it(tmp_path):
+    growing = write_json_lines(tmp_path / "in.jsonl", [{"prediction": 0, "label": row} for row in range(300)])
+    options = ["--task=regression", "--set=calibration.adapt=off", "--json", "--state", tmp_path / "state"]
+    summary, found = json.loads(stream_cp("replay", growing, *options).stdout), state(tmp_path / "state")
+    assert (found["verdict"], found["error_rate_bounds"]) == ("broken", summary["error_rate_bounds"])
+    assert "misses" in [each["code"] for each in found["findings"]]

@@ -34,7 +34,7 @@ def test_the_json_the_summary_and_the_exit_status_give_one_verdict(tmp_path, gra
     assert (summary["verdict"], bool(summary["findings"])) == (grade, grade in ("doubtful", "broken"))
     shown = " ".join(replay(tmp_path, STREAMS[grade], plain).stdout.split())
     assert all(f"{each['code']} {each['message']}" in shown for each in summary["findings"])
-    assert ("within the target" in shown) == (grade == "holds")
+    assert ("is on target" in shown) == (grade == "holds")
 
 
 def test_fail_on_takes_only_a_bad_verdict(tmp_path):

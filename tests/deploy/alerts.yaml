@@ -2,22 +2,15 @@
 rule_files: [rules.yml]
 evaluation_interval: 1m
 tests:
-  - name: the error rate is weighed by its sample size, and summed over workers
+  - name: the error rate is summed over workers, and only the verdict says that it is too high
     interval: 1m
     input_series:
-      - {series: 'stream_cp_target_error_rate{job="high"}', values: 0.1x70}
-      - {series: 'stream_cp_outcomes_total{job="high", status="calibrated", outcome="missed"}', values: 0+15x70}
-      - {series: 'stream_cp_outcomes_total{job="high", status="calibrated", outcome="covered"}', values: 0+85x70}
-      # Warming up cannot miss. Counted in, it would hide the excess.
-      - {series: 'stream_cp_outcomes_total{job="high", status="warming_up", outcome="covered"}', values: 0+900x70}
-      # The same 15%, of 120 outcomes.
-      - {series: 'stream_cp_target_error_rate{job="few"}', values: 0.1x70}
-      - {series: 'stream_cp_outcomes_total{job="few", status="calibrated", outcome="missed"}', values: 0+0.3x70}
-      - {series: 'stream_cp_outcomes_total{job="few", status="calibrated", outcome="covered"}', values: 0+1.7x70}
-      # Beyond chance, but by a hair.
-      - {series: 'stream_cp_target_error_rate{job="busy"}', values: 0.1x70}
-      - {series: 'stream_cp_outcomes_total{job="busy", status="calibrated", outcome="missed"}', values: 0+10500x70}
-      - {series: 'stream_cp_outcomes_total{job="busy", status="calibrated", outcome="covered"}', values: 0+89500x70}
+      # Without a job that serves, StreamCpNotServing would fire.
+      - &serving {series: 'stream_cp_ready{job="serving"}', values: 1x400}
+      - {series: 'stream_cp_finding{job="high", code="recent_misses", partition="all"}', values: 1x70}
+      - {series: 'stream_cp_finding{job="high", code="recent_misses", partition="0"}', values: 0x70}
+      - {series: 'stream_cp_outcomes_total{job="unjudged", status="calibrated", outcome="missed"}', values: 0+15x70}
+      - {series: 'stream_cp_alarms_total{job="unjudged", kind="drift"}', values: 0x60 1x10}
       # 10% in all. The mean of the two workers' ratios is 55%.
       - {series: 'stream_cp_target_error_rate{job="uneven"}', values: 0.1x70}
       - {series: 'stream_cp_outcomes_total{job="uneven", instance="a", outcome="missed"}', values: 0+1x70}
@@ -27,133 +20,31 @@ tests:
       - eval_time: 70m
         alertname: StreamCpErrorRateHigh
         exp_alerts:
-          - exp_labels: {job: high, scope: all, severity: critical}
+          - exp_labels: {job: high, severity: critical}
             exp_annotations:
-              summary: Regions missed 15% of labels in the last hour, more than chance explains.
+              summary: The lower bound on the job's error rate is lately above its target.
               runbook_url: docs/operations.md#streamcperrorratehigh
     promql_expr_test:
       - expr: round(scope:stream_cp_error_rate:ratio1h{job="uneven"}, 0.01)
         eval_time: 70m
         exp_samples: [{labels: '{job="uneven", scope="all"}', value: 0.1}]
-
-  - name: a class is held to its own level and only if it has one, and a group to the target
-    interval: 1m
-    input_series:
-      # Without a job that serves, StreamCpNotServing would fire.
-      - &serving {series: 'stream_cp_ready{job="serving"}', values: 1x400}
-      - {series: 'stream_cp_target_error_rate{job="j"}', values: 0.1x70}
-      - {series: 'stream_cp_class_target_error_rate{job="j", class="strict"}', values: 0.01x70}
-      - {series: 'stream_cp_class_outcomes_total{job="j", class="strict", outcome="missed"}', values: 0+10x70}
-      - {series: 'stream_cp_class_outcomes_total{job="j", class="strict", outcome="covered"}', values: 0+90x70}
-      - {series: 'stream_cp_class_target_error_rate{job="j", class="lax"}', values: 0.1x70}
-      - {series: 'stream_cp_class_outcomes_total{job="j", class="lax", outcome="missed"}', values: 0+10x70}
-      - {series: 'stream_cp_class_outcomes_total{job="j", class="lax", outcome="covered"}', values: 0+90x70}
-      - {series: 'stream_cp_target_error_rate{job="not-by-label"}', values: 0.1x70}
-      - {series: 'stream_cp_class_outcomes_total{job="not-by-label", class="c", outcome="missed"}', values: 0+50x70}
-      - {series: 'stream_cp_group_outcomes_total{job="j", group="bad", outcome="missed"}', values: 0+20x70}
-      - {series: 'stream_cp_group_outcomes_total{job="j", group="bad", outcome="covered"}', values: 0+80x70}
-      - {series: 'stream_cp_group_outcomes_total{job="j", group="rare", outcome="missed"}', values: 0x30 3x40}
-    promql_expr_test:
-      - expr: sum by (alertname, class, group) (ALERTS{alertstate="firing"})
-        eval_time: 70m
-        exp_samples:
-          - {labels: '{alertname="StreamCpClassUnderCovered", class="strict"}', value: 1}
-          - {labels: '{alertname="StreamCpGroupUnderCovered", group="bad"}', value: 1}
-
-  - name: one alarm is enough, and is forgotten after an hour
-    interval: 1m
-    input_series:
-      - *serving
-      - {series: 'stream_cp_alarms_total{job="drift", kind="drift"}', values: 0x60 1x10}
-      - {series: 'stream_cp_alarms_total{job="errors", kind="errors"}', values: 0x60 1x10}
-      - {series: 'stream_cp_alarms_total{job="long-ago", kind="drift"}', values: 0 1x70}
-    promql_expr_test:
       - expr: &firing sum by (alertname, job) (ALERTS{alertstate="firing"})
         eval_time: 70m
         exp_samples:
-          - {labels: '{alertname="StreamCpDrift", job="drift"}', value: 1}
-          - {labels: '{alertname="StreamCpPoolUnderCovered", job="errors"}', value: 1}
+          - {labels: '{alertname="StreamCpErrorRateHigh", job="high"}', value: 1}
+          - {labels: '{alertname="StreamCpGuaranteeBroken", job="high"}', value: 1}
 
-  - name: regions are held to the level that they were made at, for hours after it is raised
+  - name: an alarm from before the first scrape is counted for an hour
     interval: 1m
     input_series:
-      - *serving
-      # From 90% to 99% at 30m. A tenth of the labels are group slow's, and all those are still of older regions.
-      - {series: 'stream_cp_target_error_rate{job="raised"}', values: 0.1x30 0.01x150}
-      - {series: 'stream_cp_expected_misses_total{job="raised"}', values: 0+100x30 3019+19x150}
-      - {series: 'stream_cp_outcomes_total{job="raised", outcome="missed"}', values: 0+100x30 3019+19x150}
-      - {series: 'stream_cp_outcomes_total{job="raised", outcome="covered"}', values: 0+900x30 27981+981x150}
-      - {series: 'stream_cp_group_outcomes_total{job="raised", group="slow", outcome="missed"}', values: 0+10x180}
-      - {series: 'stream_cp_group_outcomes_total{job="raised", group="slow", outcome="covered"}', values: 0+90x180}
-      # The same counts, but every region is new.
-      - {series: 'stream_cp_target_error_rate{job="broken"}', values: 0.1x30 0.01x150}
-      - {series: 'stream_cp_expected_misses_total{job="broken"}', values: 0+100x30 3010+10x150}
-      - {series: 'stream_cp_outcomes_total{job="broken", outcome="missed"}', values: 0+100x30 3019+19x150}
-      - {series: 'stream_cp_outcomes_total{job="broken", outcome="covered"}', values: 0+900x30 27981+981x150}
-      - {series: 'stream_cp_group_outcomes_total{job="broken", group="slow", outcome="missed"}', values: 0+10x180}
-      - {series: 'stream_cp_group_outcomes_total{job="broken", group="slow", outcome="covered"}', values: 0+90x180}
-      # Only the stricter class is raised, from 90% to 99%, so the job's own target stays.
-      - {series: 'stream_cp_target_error_rate{job="class"}', values: 0.2x180}
-      - {series: 'stream_cp_class_target_error_rate{job="class", class="lax"}', values: 0.2x180}
-      - {series: 'stream_cp_class_target_error_rate{job="class", class="strict"}', values: 0.1x30 0.01x150}
-      - {series: 'stream_cp_expected_misses_total{job="class"}', values: 0+30x180}
-      - {series: 'stream_cp_outcomes_total{job="class", outcome="missed"}', values: 0+30x180}
-      - {series: 'stream_cp_outcomes_total{job="class", outcome="covered"}', values: 0+170x180}
-      - {series: 'stream_cp_class_outcomes_total{job="class", class="lax", outcome="missed"}', values: 0+20x180}
-      - {series: 'stream_cp_class_outcomes_total{job="class", class="lax", outcome="covered"}', values: 0+80x180}
-      - {series: 'stream_cp_class_outcomes_total{job="class", class="strict", outcome="missed"}', values: 0+10x180}
-      - {series: 'stream_cp_class_outcomes_total{job="class", class="strict", outcome="covered"}', values: 0+90x180}
-      # Upgraded at 30m from a release that did not count expected misses.
-      - {series: 'stream_cp_target_error_rate{job="upgraded"}', values: 0.1x180}
-      - {series: 'stream_cp_expected_misses_total{job="upgraded"}', values: _x30 0+100x150}
-      - {series: 'stream_cp_outcomes_total{job="upgraded", outcome="missed"}', values: 0+100x180}
-      - {series: 'stream_cp_outcomes_total{job="upgraded", outcome="covered"}', values: 0+900x180}
-    promql_expr_test:
-      - expr: group by (alertname, job) (last_over_time(ALERTS[1d]))
-        eval_time: 180m
-        exp_samples:
-          - {labels: '{alertname="StreamCpErrorRateHigh", job="broken"}', value: 1}
-          - {labels: '{alertname="StreamCpGroupUnderCovered", job="broken"}', value: 1}
-      - expr: round(scope:stream_cp_error_rate:target{job=~"raised|class", scope!="all"}, 0.001)
-        eval_time: 180m
-        exp_samples:
-          - {labels: '{job="raised", scope="group", group="slow"}', value: 0.1}
-          - {labels: '{job="class", scope="class", class="strict"}', value: 0.1}
-          - {labels: '{job="class", scope="class", class="lax"}', value: 0.29}
-
-  - name: with a level for each class, the whole stream is held to their mean
-    interval: 1m
-    input_series:
-      - *serving
-      - {series: 'stream_cp_target_error_rate{job="j"}', values: 0.2x70}
-      - {series: 'stream_cp_expected_misses_total{job="j"}', values: 0+5x70}
-      - {series: 'stream_cp_outcomes_total{job="j", outcome="missed"}', values: 0+15x70}
-      - {series: 'stream_cp_outcomes_total{job="j", outcome="covered"}', values: 0+85x70}
-    promql_expr_test:
-      - expr: *firing
-        eval_time: 70m
-        exp_samples:
-          - {labels: '{alertname="StreamCpErrorRateHigh", job="j"}', value: 1}
-
-  - name: an alarm from before the first scrape alerts for an hour, and a gap in the scrapes does not repeat it
-    interval: 1m
-    input_series:
-      - *serving
       - {series: 'stream_cp_alarms_total{job="drift", kind="drift"}', values: _x10 1x150}
-      - {series: 'stream_cp_alarms_total{job="errors", kind="errors"}', values: _x10 1x70 stale _x20 1x60}
-      - {series: 'stream_cp_alarms_total{job="calm", kind="errors"}', values: _x10 0x150}
     promql_expr_test:
-      - expr: *firing
+      - expr: sum(job:stream_cp_alarms:increase1h)
         eval_time: 10m
-        exp_samples:
-          - {labels: '{alertname="StreamCpDrift", job="drift"}', value: 1}
-          - {labels: '{alertname="StreamCpPoolUnderCovered", job="errors"}', value: 1}
-      - expr: *firing
-        eval_time: 75m
-        exp_samples: []
-      - expr: *firing
-        eval_time: 150m
-        exp_samples: []
+        exp_samples: [{value: 1}]
+      - expr: sum(job:stream_cp_alarms:increase1h)
+        eval_time: 80m
+        exp_samples: [{value: 0}]
 
   - name: a finding in any partition alerts until it clears, though it stood before the first scrape
     interval: 1m
@@ -184,6 +75,7 @@ tests:
         exp_samples: &findings
           - {labels: '{alertname="StreamCpGuaranteeBroken", job="misses"}', value: 1}
           - {labels: '{alertname="StreamCpGuaranteeBroken", job="recent_misses"}', value: 1}
+          - {labels: '{alertname="StreamCpErrorRateHigh", job="recent_misses"}', value: 1}
           - {labels: '{alertname="StreamCpGuaranteeBroken", job="group_misses"}', value: 1}
           - {labels: '{alertname="StreamCpLabelsOverdue", job="unlabelled"}', value: 1}
           - {labels: '{alertname="StreamCpLateMisses", job="late_misses"}', value: 1}
@@ -408,7 +300,7 @@ tests:
         exp_samples: &unborn [{labels: '{alertname="StreamCpNotServing", job="unborn"}', value: 1}]
       - {expr: *firing, eval_time: 26h, exp_samples: *unborn}
 
-  - name: corrections are netted off, and variants that miss together are not counted as independent
+  - name: corrections are netted off
     interval: 1m
     input_series:
       - *serving
@@ -420,13 +312,6 @@ tests:
       - {series: 'stream_cp_revised_outcomes_total{job="corrected", status="calibrated", outcome="covered", change="removed"}', values: 0x70}
       - {series: 'stream_cp_revised_outcomes_total{job="corrected", status="calibrated", outcome="missed", change="added"}', values: 0x70}
       - {series: 'stream_cp_revised_outcomes_total{job="corrected", status="calibrated", outcome="missed", change="removed"}', values: 0+50x70}
-      # 15% of 2,400 would be too many, were they independent. One variant alone has far too many.
-      - {series: 'stream_cp_target_error_rate{job="variants"}', values: 0.1x70}
-      - {series: 'stream_cp_variants{job="variants", partition="0"}', values: 4x70}
-      - {series: 'stream_cp_outcomes_total{job="variants", status="calibrated", outcome="covered"}', values: 0+34x70}
-      - {series: 'stream_cp_outcomes_total{job="variants", status="calibrated", outcome="missed"}', values: 0+6x70}
-      - {series: 'stream_cp_variant_outcomes_total{job="variants", variant="bad", outcome="covered"}', values: 0+7x70}
-      - {series: 'stream_cp_variant_outcomes_total{job="variants", variant="bad", outcome="missed"}', values: 0+3x70}
       - {series: 'stream_cp_finding{job="chargebacks", code="one_class", partition="0"}', values: 1x70}
     promql_expr_test:
       - expr: round(100 * scope:stream_cp_error_rate:ratio1h{job="corrected"})
@@ -436,5 +321,4 @@ tests:
       - expr: sum by (alertname, job, variant) (ALERTS)
         eval_time: 65m
         exp_samples:
-          - {labels: '{alertname="StreamCpVariantUnderCovered", job="variants", variant="bad"}', value: 1}
           - {labels: '{alertname="StreamCpLabelsOfOneClass", job="chargebacks"}', value: 1}

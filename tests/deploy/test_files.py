@@ -10,6 +10,7 @@ from pathlib import Path
 from stream_cp.config.loading import load
 from stream_cp.kafka.worker import Worker
 from stream_cp.monitoring.findings import FINDERS
+from stream_cp.monitoring.verdict import GRADES
 from tests.kafka.conftest import need
 from tests.kafka.prometheus import DEPLOY, write_rules
 from tests.pages import blocks
@@ -73,14 +74,11 @@ def test_the_runbook_gives_each_finding_the_alert_that_reads_it_or_a_reason_for_
     assert alerting.keys() <= FINDERS.keys()
 
 
-def test_the_rules_and_the_dashboard_grade_findings_as_the_verdict_does():
-    dashboard = (DEPLOY / "grafana" / "dashboard.json").read_text().replace("\\", "")
-    broken, harmless = (
-        "|".join(code for code, (grade, _) in FINDERS.items() if grade == wanted)
-        for wanted in ("broken", "holds")
-    )
+def test_the_rules_and_the_dashboard_grade_as_the_verdict_does():
+    dashboard = (DEPLOY / "grafana" / "dashboard.json").read_text()
+    broken = "|".join(code for code, (grade, _) in FINDERS.items() if grade == "broken")
     assert f'code=~"{broken}"' in RULES
-    assert re.findall(r'code([=!])~"(.*?)"', dashboard) == [("=", broken), ("!", f"{broken}|{harmless}")]
+    assert all(f'"options": "{grade}"' in dashboard for grade in GRADES[1:])
 
 
 def test_compose_publishes_on_loopback_only_and_its_worker_config_loads(monkeypatch):

@@ -86,7 +86,8 @@ def test_held_labels_are_applied_in_event_order_once_their_events_are_old_enough
     ]
     driver.event("e").event("f").label("b").label("f")
     driver.finish()
-    assert [outcome["id"] for outcome in driver.outcomes] == [*"acbf"]
+    assert [outcome["id"] for outcome in driver.outcomes] == [*"acb"]
+    assert driver.summary.immature_labels == 1
     assert driver.summary.overdue_labels == 1
 
 
@@ -102,7 +103,7 @@ def test_a_held_label_is_applied_rather_than_pushed_out():
 def test_a_held_label_keeps_its_place_in_a_full_table():
     driver = Driver("regression", "labels.mature_after=1h", "labels.max_pending=2")
     summary = driver.event("a", label=1).event("b").event("c").finish().summary
-    assert (summary.joined, summary.expired, summary.left_out_events) == (1, 0, 1)
+    assert (summary.immature_labels, summary.expired, summary.left_out_events) == (1, 0, 1)
 
 
 def test_a_duration_needs_times():

@@ -43,7 +43,8 @@ def result(payments):
 def test_the_shadow_model_is_seen_to_be_the_better(result):
     summary = result.summary
     [pair] = summary["comparisons"]
-    assert summary["verdict"] == "holds"
+    assert summary["verdict"] == "unknown"  # there is too little fraud to bound its rate
+    assert summary["error_rate_bounds"][1] < 2 * summary["target_error_rate"]
     assert summary["revised"]
     assert summary["defaults"] > 50 * summary["joined_labels"]
     assert list(pair["variants"]) == ["live", "shadow"]
@@ -72,7 +73,7 @@ def test_two_frames_and_their_csv_give_the_same_regions(payments, result, tmp_pa
         for column in ("set", "variant", "kept_amount"):
             assert [*map(str, pl.DataFrame(regions)[column].to_list())] == [*map(str, result.regions[column])]
     table = compare(events, CONFIG, {"calibration.score": ["lac", "margin"]}, labels=labels)
-    assert table["verdict"].to_list() == ["holds", "holds"]
+    assert table["verdict"].to_list() == [result.summary["verdict"]] * 2
 
 
 def test_the_report_has_a_part_for_each_variant_and_shows_names_as_text(payments, tmp_path):

@@ -44,4 +44,6 @@ def test_each_step_of_each_forecast_is_covered(example, capsys):
     flows, prices = coverages[:6], coverages[6:]
     assert all(0.88 <= each <= 0.96 for each in flows)  # one short series, whose misses come in runs
     assert prices == pytest.approx([0.9] * 3, abs=0.02)
-    assert "Verdict: holds" in printed
+    assert (
+        "Verdict: unknown" in printed
+    )  # nothing is found, and some pool's 600 labels bound its rate loosely

@@ -20,6 +20,8 @@ def comparable(results):
         for name, records in results.items()
         if name != "tables"
     }
+    for name in (name for name in parts if name.startswith("summary")):  # their grades went by other rules
+        parts[name] = [{key: each[key] for key in each.keys() - {"verdict"}} for each in parts[name]]
     if "counters" in parts:
         counters = Counter()
         for key, count in parts["counters"][0].items():

@@ -22,14 +22,7 @@ SETTINGS = [
     f"events.classes={feeder.CONFIG['events']['classes']}",
     "events.group=channel",
 ]
-ON_DRIFT = {
-    "ErrorRateHigh",
-    "ClassUnderCovered",
-    "GroupUnderCovered",
-    "Drift",
-    "PoolUnderCovered",
-    "GuaranteeBroken",
-}
+ON_DRIFT = {"ErrorRateHigh", "Drift", "GuaranteeBroken"}
 
 # Matches the queries about variants or corrections. Only a job that has them exports those metrics.
 OPTIONAL = re.compile("variant|compared|revised|disk")
@@ -66,7 +59,10 @@ def test_a_calm_stream_fires_nothing_and_a_drift_fires_its_alerts(deploy, tmp_pa
     need("prometheus", "promtool")
     deployment, rng = deploy("classification", partitions=2), random.Random(0)
     targets = [f"127.0.0.1:{free_port()}" for _ in range(2)]
-    workers = [deployment.start(f"metrics.address={target}", *SETTINGS) for target in targets]
+    workers = [
+        deployment.start(f"metrics.address={target}", *SETTINGS, "calibration.adapt=off")
+        for target in targets
+    ]
     sent = 0
 
     def feed(count, drifted):
@@ -99,7 +95,7 @@ def test_a_calm_stream_fires_nothing_and_a_drift_fires_its_alerts(deploy, tmp_pa
         assert all(worker.metric("outcomes_total") > 2_000 for worker in workers)
 
         feed(3_000, drifted=True)
-        firing = wait_for(lambda: "StreamCpGuaranteeBroken" in (now := prometheus.firing()) and now)
+        firing = wait_for(lambda: len(now := prometheus.firing()) >= len(ON_DRIFT) and now)
         assert firing == {f"StreamCp{name}" for name in ON_DRIFT}
 
         judged = [

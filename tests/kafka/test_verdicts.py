@@ -56,7 +56,8 @@ def feed(job, clock):
 
 def series(process):
     (family,) = (each for each in process.worker.metrics.registry.collect() if each.name.endswith("finding"))
-    return {(each.labels["code"], int(each.labels["partition"])): each.value for each in family.samples}
+    of_partitions = [each for each in family.samples if each.labels["partition"] != "all"]
+    return {(each.labels["code"], int(each.labels["partition"])): each.value for each in of_partitions}
 
 
 def only(*standing):

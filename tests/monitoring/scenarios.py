@@ -1,5 +1,6 @@
 """Seeded streams of both tasks: some with one fault that the verdict must find, and calm ones."""
 
+from itertools import pairwise
 from typing import NamedTuple
 
 import msgspec
@@ -8,6 +9,7 @@ import numpy as np
 from stream_cp.backtest.replay import Replay, batches
 from stream_cp.config.loading import load
 from stream_cp.formats.records import Message
+from stream_cp.monitoring.bounds import Span
 from stream_cp.monitoring.verdict import verdict
 
 TASKS = ("regression", "classification")
@@ -22,6 +24,9 @@ class Numbers:
         self.forecasts, self._noise = rng.gamma(9, 5, count), rng.normal(size=count)
         self.strength = self.forecasts
 
+    def relate(self, visits):
+        self._noise = 0.95 * self._noise[visits] + 0.31 * self._noise[::-1]
+
     def records(self, strain=1.0, garbled=False):
         """The predictions, the labels and the scores. A garbled prediction is in other units."""
         errors = 3 * self._noise * strain
@@ -32,9 +37,12 @@ class Numbers:
 class Classes:
     """A calibrated classifier. Under a `strain` above 1, labels follow it less."""
 
-    def __init__(self, rng, count):
-        self._logits, self._noise = 2 * rng.normal(size=(count, 4)), rng.gumbel(size=(count, 4))
+    def __init__(self, rng, count, sureness=2):
+        self._logits, self._noise = sureness * rng.normal(size=(count, 4)), rng.gumbel(size=(count, 4))
         self.strength = softmax(self._logits).max(axis=1)
+
+    def relate(self, visits):
+        self._logits, self._noise = self._logits[visits] + 0.1 * self._logits[::-1], self._noise[visits]
 
     def records(self, strain=1.0, garbled=False):
         """A garbled prediction is far less sure, as when a model's best feature has failed."""
@@ -197,20 +205,61 @@ def fault_in(name, task, seed, count=20_000):
     return None if right and grade in scenario.grades else (grade, findings)
 
 
-def calm(seed):
-    """The replay of a stream with nothing wrong, whose task, length, delays, groups and mode vary by seed."""
-    rng, task = np.random.default_rng([seed, 2]), TASKS[seed % 2]
-    count, scale = rng.choice([300, 1_000, 3_000, 10_000, 30_000]), rng.choice([1, 20, 100, 500])
-    delays = [
-        0,
-        scale,
-        rng.exponential(scale, count),
-        scale * rng.lognormal(0, 1, count),
-        rng.uniform(0, 2 * scale, count),
-    ]
-    shops = rng.zipf(1.5, count) % rng.choice([1, 3, 20, 100])
-    modes = [[], [], ["smoothed=true"], ["adapt=auto"], ["window_size=500"], ["adapt=aci"], ["fallback=true"]]
-    settings = [f"calibration.{each}" for each in modes[rng.integers(len(modes))]]
-    settings += [f"calibration.confidence_level={rng.choice([0.8, 0.9, 0.95])}", "events.group=shop"]
-    stream = records(*model(task, rng, count).records()[:2], delays[rng.integers(len(delays))], shop=shops)
-    return replay(task, stream, *settings, "monitor.slices=@hour")
+DELAYS = {
+    "none": lambda rng, scale, scores: np.zeros(len(scores)),
+    "constant": lambda rng, scale, scores: np.full(len(scores), scale),
+    "exponential": lambda rng, scale, scores: rng.exponential(scale, len(scores)),
+    "lognormal": lambda rng, scale, scores: scale * rng.lognormal(0, 1, len(scores)),
+    "uniform": lambda rng, scale, scores: rng.uniform(0, 2 * scale, len(scores)),
+    "heavy-tailed": lambda rng, scale, scores: min(scale, 20) * (1 + rng.pareto(0.8, len(scores))),
+    "nightly": lambda rng, scale, scores: 2 * scale - np.arange(len(scores)) % (2 * scale) - 1,
+    "by the score": lambda rng, scale, scores: min(scale, 20) * (0.5 + scores / scores.mean()),
+}
+MODES = [[], [], ["smoothed=true"], ["adapt=auto"], ["adapt=off"], ["window_size=2000"], ["fallback=true"]]
+
+
+class Healthy:
+    """A stream with nothing wrong, whose task, length, level, delays, groups and mode vary by seed.
+
+    One in ten has related events: visits of about five, four at a time, which share most of their noise.
+    """
+
+    def __init__(self, seed):
+        rng, self.task = np.random.default_rng([seed, 2]), TASKS[seed % 2]
+        self.level = level = rng.choice([0.5, 0.8, 0.9, 0.9, 0.95, 0.95, 0.99, 0.999]).item()
+        count, scale = rng.choice([1_000, 3_000, 10_000, 20_000]), rng.choice([1, 20, 100, 500])
+        shops = rng.zipf(1.5, count) % rng.choice([1, 1, 3, 20, 100])
+        # At the highest levels, an unsure classifier's sets hold every class, which is a finding.
+        made = Classes(rng, count, 2 if level < 0.99 else 12) if seed % 2 else Numbers(rng, count)
+        self.is_related, self.delay = rng.random() < 0.1, rng.choice([*DELAYS]).item()
+        if self.is_related:
+            lanes, ends = rng.integers(4, size=count), rng.random((count, 4)) < 0.05
+            visits = np.maximum.accumulate(np.where(ends, np.arange(count)[:, None], 0))[
+                np.arange(count), lanes
+            ]
+            made.relate(visits)
+            shops = shops[visits]
+        predictions, labels, scores = made.records()
+        self.stream = records(predictions, labels, DELAYS[self.delay](rng, scale, scores), shop=shops)
+        modes = [f"calibration.{each}" for each in MODES[rng.integers(len(MODES))]]
+        self.settings = [*modes, f"calibration.confidence_level={level}", "events.group=shop"]
+        self.about = f"{self.task}, {count} events, {shops.max() + 1} groups, delay {self.delay} {scale}"
+
+    def looks(self):
+        """The live verdict after each 500 events, and then the file's."""
+        run = replay(self.task, [], *self.settings)
+        ends = [
+            at
+            for at, record in enumerate(self.stream)
+            if "prediction" in record and record["id"] % 500 == 499
+        ]
+        for start, stop in pairwise([0, *ends[:-1], len(self.stream)]):
+            feed(run, self.stream[start:stop])
+            yield verdict(run.operator.stats(), live=True)
+        yield verdict(run.operator.stats())
+
+    def outcome(self):
+        """The codes that ever lowered the grade, the last grade, and a promise's fewest expected misses."""
+        looks = [*self.looks()]
+        codes = {each.code for look in looks for each in look.findings if each.grade != "holds"}
+        return codes, looks[-1].grade, min(Span(*each.spans[-1]).expected for each in looks[-1].promises)

@@ -102,25 +102,11 @@ def test_a_reset_drops_the_series():
     assert series(metrics) == {("0", "", ""): 0}
 
 
-def test_a_group_whose_own_pool_is_plain_gets_no_allowance_for_another_that_adapts():
-    """Bern's regions all wait at once and all miss, but its pool soon covers such labels."""
-    driver = served(BY_CITY, ids=range(500), drift_at=300)
-    assert ("group_misses" not in driver.findings, adapting(driver)) == (True, {("oslo", None)})
-    for id in range(49):
-        driver.event(f"b{id}", time=500, city="bern", label=id % 3 if id < 9 else None)
-    for id in range(9, 49):
-        driver.label(f"b{id}", 5 + id * 7 % 40, 500)
-    assert adapting(driver) == {("oslo", None)}
-    assert driver.findings["group_misses"].startswith("For group 'bern'")
-    assert "will adapt if this goes on" in driver.findings["group_misses"]
-
-
-def test_drift_that_breaks_no_level_says_that_no_pool_adapts_yet():
+def test_drift_that_puts_no_level_at_risk_is_no_finding():
     driver = Driver("regression", LEVEL)
     for id in range(600):
         driver.event(id, label=-1 / (id + 1))
-    assert "no pool adapts" in driver.findings["drift"]
-    assert 'To adapt at once, set calibration.adapt = "auto"' in driver.findings["drift"]
+    assert (bool(driver.summary.alarms["drift"]), driver.verdict.grade) == (True, "holds")
 
 
 def test_a_pool_that_adapts_and_still_misses_is_not_told_to_adapt():

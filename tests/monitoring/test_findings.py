@@ -19,8 +19,8 @@ from tests.monitoring.scenarios import (
     PLAIN,
     SCENARIOS,
     TASKS,
+    Healthy,
     Setting,
-    calm,
     fault_in,
     feed,
     judge,
@@ -39,8 +39,8 @@ def test_each_scenario_gets_its_verdict_and_its_finding(name, task):
 @pytest.mark.slow
 @pytest.mark.long
 def test_calm_streams_raise_no_doubt():
-    # At the rate of one in a hundred that is allowed, three of thirty has a chance of 0.3%.
-    assert sum(judge(calm(seed))[0] in ("doubtful", "broken") for seed in range(30)) <= 2
+    # At the rate of one in a hundred that is allowed, five of a hundred has a chance of 0.3%.
+    assert sum(bool(Healthy(seed).outcome()[0]) for seed in range(100)) <= 4
 
 
 @pytest.mark.parametrize("task", TASKS)

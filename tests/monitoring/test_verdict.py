@@ -8,9 +8,9 @@ def test_the_verdict_tells_drift_from_chance():
         ([], "unknown", "No usable event"),
         ([1], "unknown", "Still warming up"),
         ([1, 2, 3], "unknown", "Too few labels"),
-        ([1] * 50, "holds", "within the target"),
-        (range(12), "holds", "no more than chance"),
-        (range(50), "broken", "by more than chance"),
+        ([1] * 50, "holds", "lately it is between"),
+        (range(12), "unknown", "could be between"),
+        (range(200), "broken", "by more than chance"),
     ]:
         verdict = stream(labels, "calibration.adapt=off").verdict
         assert (verdict.grade, words in verdict.headline) == (grade, True)

@@ -32,7 +32,7 @@ def predict_many(
         # With smoothing or sharpening, each row has a threshold or a correction of its own.
         batch = (
             None
-            if machine.options.smoothed or machine.is_sharpened
+            if machine.options.smoothed or machine.is_sharpened or machine.watcher
             else _batch(regions_type, machine, predictions)
         )
         if batch and (codes := _encode_groups(groups, batch.size)):
@@ -59,7 +59,11 @@ def update_many(
     if len(regions) != len(labels):
         raise ValueError(f"regions and labels differ in length: {len(regions)} and {len(labels)}")
     # A controller learns from each outcome against the pool as it was then, so adaptation needs the loop.
-    batch = regions._batch if isinstance(regions, regions_type) and not machine.adapting else None
+    batch = (
+        regions._batch
+        if isinstance(regions, regions_type) and not (machine.adapting or machine.watcher)
+        else None
+    )
     if isinstance(regions, regions_type) and batch and not batch.templates[0]._marks:
         rows, read = regions._rows, batch.read_labels(machine, labels)
         groups = None if regions._groups is None else [regions._groups[row] for row in rows.tolist()]

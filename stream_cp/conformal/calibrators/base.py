@@ -43,6 +43,8 @@ class Calibrator(Shareable, Generic[RegionT]):
                     machine = copy(self._cp_machine)
                     machine.options = replace(machine.options, **{name: value})
                     self._cp_machine = machine
+                    if machine.watcher:
+                        machine.watcher.attach(machine)
             else:
                 warn_of_late_setting(self, name, value)
         super().__setattr__(name, value)
@@ -124,6 +126,10 @@ class OneLabelCalibrator(Calibrator[RegionT], ABC):
             label = machine.read_label(region, label)
             p_value: float = machine.p_value(region, label, machine.score(region, label))
         return p_value
+
+
+def lock_of(calibrator: Calibrator[Any]) -> Any:
+    return calibrator._cp_lock
 
 
 def machine_of(calibrator: Calibrator[RegionT]) -> ConfidenceMachine[RegionT]:

@@ -119,6 +119,8 @@ class ConfidenceMachine(ABC, Generic[RegionT]):
     """
 
     option_names: ClassVar[tuple[str, ...]]
+    # What counts its regions and labels, if anything does. It must see each, so arrays then go row by row.
+    watcher: Any = None
     # None without `sharpen`.
     _sharpeners: Sharpeners[Any] | None = None
 

@@ -29,6 +29,8 @@ class Note(Struct, frozen=True, omit_defaults=True):
     # while it was on trial. None once it has passed.
     reading: str = ""
     doubts: int | None = None
+    # The partition's part of the job's verdict, while other workers serve other partitions.
+    brief: str = ""
 
     @classmethod
     def of(cls, committed: Committed | None) -> "Note":

@@ -1,11 +1,16 @@
 """What the findings are drawn from: a stream's statistics, summed over the spans of time that matter."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from stream_cp.counting.counts import Counts, Floats
 from stream_cp.engine.stats import Stats
 from stream_cp.kinds import KINDS
+from stream_cp.monitoring.bounds import Bounds, Promise, Span
 from stream_cp.monitoring.findings.resets import without_outcomes_before
+from stream_cp.monitoring.overdue import Overdue
+from stream_cp.monitoring.promises import promises
 from stream_cp.monitoring.slices import slices
 from stream_cp.monitoring.summary import Summary
 
@@ -18,9 +23,10 @@ class Evidence:
 
     A `live` stream is judged by what it did lately, and a file also by the whole of it. `idle_seconds` is
     for how long it has had no event, if by the wall clock some of its predictions have waited long enough.
+    It is one of a job's `partitions`, which share the chance of a false alarm.
     """
 
-    def __init__(self, stats: Stats, *, live: bool, idle_seconds: float = 0) -> None:
+    def __init__(self, stats: Stats, *, live: bool, idle_seconds: float = 0, partitions: int = 1) -> None:
         self.idle_seconds = idle_seconds
         self.stats, self.config, self.live = stats, stats.config, live
         self.kind = KINDS[stats.config.task]
@@ -36,6 +42,20 @@ class Evidence:
                 reset, self.history, self.by_cohort, self.slices
             )
         self.total = Counts.sum_of(self.by_cohort)
+        self.overdue = Overdue(self.history, stats.wait)
+        own = [] if stats.variants else promises(stats, self.by_cohort, self.slices, self.overdue)
+        if own and not self.resets:
+            _add_earlier_outcomes(own[0], self.summary, self.total)
+        self.weigh(own, partitions)
+
+    def weigh(self, promises: Sequence[Promise], partitions: int = 1) -> None:
+        """Sets the `bounds` of these promises. `streams` has those to all events, of each variant."""
+        trials = {each.variant: Span(*each.spans[-1]).trials for each in promises if not each.name}
+        slices = len(promises) - len(trials)
+        self.bounds = [
+            Bounds(each, partitions * (slices if each.name else 1), trials[each.variant]) for each in promises
+        ]
+        self.streams = [each for each in self.bounds if not each.promise.name]
 
     @property
     def needs_new_pools(self) -> str:
@@ -48,13 +68,15 @@ class Evidence:
         return [latest] if self.live else [Counts.sum_of(by_cohort), latest]
 
 
+def _add_earlier_outcomes(stream: Promise, summary: Summary, total: Counts) -> None:
+    """The totals also have the outcomes that a stored state came without any cohorts for."""
+    if (trials := summary.judged - total.judged) > 0:
+        expected = summary.target_error_rate * summary.judged - total.expected
+        stream.spans[-1] += Span(0, trials, summary.missed - total.missed, expected, 0, trials, trials)
+
+
 def latest_cohorts(by_cohort: Floats, field: str, at_least: float) -> Counts:
     """The sum of the fewest latest cohorts that have `at_least` of that field, or else of all."""
     newest_first = by_cohort[::-1]
     count = np.searchsorted(getattr(Counts.of(newest_first), field).cumsum(), at_least) + 1
     return Counts.sum_of(newest_first[:count])
-
-
-def far_above(target: float, times: float = 2) -> float:
-    """That many times a small error rate. For a large one, it stays halfway to 1."""
-    return min(times * target, (1 + target) / 2)

@@ -1,62 +1,104 @@
 """Findings about labels that do not come, come late for misses, or are of one class or of unknown ones."""
 
 import reprlib
+from math import inf
+from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from stream_cp.counting.breakdowns import OTHER
 from stream_cp.counting.counts import Counts, Floats
-from stream_cp.counting.delays import ENDS
 from stream_cp.kinds.sets import class_number
+from stream_cp.kinds.values import as_class
 from stream_cp.monitoring.findings.evidence import LATELY, Evidence
 from stream_cp.monitoring.formatting import duration
 from stream_cp.monitoring.significance import above_target
 from stream_cp.monitoring.skew import skew_advice
+from stream_cp.monitoring.slices import Slice
 from stream_cp.plurals import counted
 
-# A label is overdue after this margin on the delay within which this share of the labels so far came.
-_USUAL_SHARE, _MARGIN = 0.99, 1.25
 # Fewer predictions or labels than this make no finding.
 _FEWEST = 20
 # The latest events of one slice that are judged by themselves.
 _SLICE_LATELY = 100
 # From this share on, labels count as being of one class.
 _NEARLY_ALL = 0.9
-
-
-def overdue_after(seen: Evidence) -> float:
-    """The age from which a prediction with no label is overdue."""
-    usual = seen.history.delays.quantile(_USUAL_SHARE)
-    # Labels that came too late are not among the delays.
-    is_cut_off = seen.stats.tally["late_labels", "delay"] > seen.total.labelled
-    return seen.stats.wait if usual is None or is_cut_off else min(_MARGIN * usual, seen.stats.wait)
+# Late labels matter if they keep this share of a pool's misses out of it.
+_MISSES_LACKING = 0.1
 
 
 def overdue(seen: Evidence) -> str | None:
-    """Found if the overdue predictions, were they all misses, would raise the error rate by a fair part."""
-    cohorts, after = seen.history.cohorts, overdue_after(seen)
-    due = cohorts.ends < cohorts.now - after
-    overall = _overdue_span(seen, seen.by_cohort, due, LATELY, seen.target / 5)
-    found = [
-        (span, f" for {each}")
-        for each in seen.slices
-        if each.by != "class" and _is_current(seen, each.by_cohort[due], seen.by_cohort[due])
-        if (span := _overdue_span(seen, each.by_cohort, due, _SLICE_LATELY, seen.target / 2))
-    ]
-    worst = max(found, key=lambda each: _share(each[0]), default=None)
+    """Found if the overdue predictions, were they all misses, would raise an error rate by a fair part."""
+    due = seen.overdue.due
+    overall = _overdue_span(seen, seen.by_cohort, seen.by_cohort, LATELY, seen.target / 5)
+    found = []
+    for each in seen.slices:
+        if each.by != "class" and _is_current(seen, each.by_cohort[due], seen.by_cohort[due]):
+            span = _overdue_span(seen, each.by_cohort, each.by_cohort, _SLICE_LATELY, seen.target / 2)
+            found += [(span, f" for {each}", "these")] if span else []
+        elif each.by == "class" and each.promised and not overall:
+            span = _overdue_span(seen, seen.by_cohort, each.by_cohort, _SLICE_LATELY, each.total.target)
+            found += [(span, "", f"{each}, were they all of it,")] if span else []
+    worst = max(found, key=lambda each: each[0].share, default=None)
     # A slice is named only if it stands out. Otherwise labels are missing everywhere.
-    if overall and (worst is None or _share(worst[0]) <= min(3 * _share(overall), (1 + _share(overall)) / 2)):
-        worst = overall, ""
+    if overall and (worst is None or worst[0].share <= min(3 * overall.share, (1 + overall.share) / 2)):
+        worst = overall, "", "these"
     if worst is None:
-        return None
-    span, where = worst
-    missing = span.awaited - span.labelled
+        return _reports_that_stop(seen) or _only_alerts_labelled(seen)
+    (missing, awaited, own, age), where, whose = worst
     return (
-        f"{missing:,.0f} of {span.awaited:,.0f} predictions{where} are overdue: they have no label after"
-        f" {_time(seen, after)}. The error rate over these could be as high as"
-        f" {(span.missed + missing) / (span.judged + missing):.1%}. {_why_unlabelled(seen, missing)}."
+        f"{missing:,.0f} of {awaited:,.0f} predictions{where} are overdue: they have no label after"
+        f" {_time(seen, min(age, seen.stats.wait))}. The error rate over {whose} could be as high as"
+        f" {(own.missed + missing) / (own.judged + missing):.1%}. {_why_unlabelled(seen, missing)}."
     )
+
+
+def _reported(seen: Evidence) -> list[Slice]:
+    """With `labels.default`, the classes whose labels someone must send."""
+    default = seen.config.labels.default
+    spellings = (
+        set()
+        if default is None
+        else {as_class(default), *{"false": "0", "true": "1"}.get(as_class(default), "")}
+    )
+    return [each for each in seen.slices if spellings and each.by == "class" and each.value not in spellings]
+
+
+def _reports_that_stop(seen: Evidence) -> str | None:
+    """Found if the share of labels that are not the default has lately fallen to significantly under half."""
+    if not (reported := _reported(seen)):
+        return None
+    reports = (
+        Counts.of(sum((each.by_cohort for each in reported[1:]), reported[0].by_cohort))
+        .labelled[::-1]
+        .cumsum()
+    )
+    labels = Counts.of(seen.by_cohort).labelled[::-1].cumsum()
+    for sent, among in zip(reports.tolist(), labels.tolist(), strict=True):
+        usual = (reports[-1] - sent) / max(labels[-1] - among, 1)
+        if reports[-1] - sent >= _FEWEST and above_target(among - sent, among, 1 - usual / 2):
+            return (
+                f"Only {sent:,.0f} of the latest {among:,.0f} labels were sent, where {usual:.2%} used to be."
+                " The rest got labels.default, which may be wrong: check that reports still come."
+            )
+    return None
+
+
+def _only_alerts_labelled(seen: Evidence) -> str | None:
+    """Found if a class is reported only where the model saw it, though the model expects to overlook many."""
+    breakdown, total = seen.history.by_magnitude, seen.total
+    tops = np.array([breakdown.bounds(at, at)[1] for at in range(len(breakdown.keys))]).clip(max=1)
+    unseen = Counts.sum_of(breakdown.counts).labelled @ (1 - tops) - (total.labelled - total.likeliest)
+    for each in _reported(seen):
+        own = each.total
+        is_never_missed = own.likeliest == own.labelled or (not own.missed and own.expected >= 7)
+        if is_never_missed and own.labelled >= 2 * _FEWEST and unseen >= max(_FEWEST, own.labelled / 5):
+            return (
+                f"{own.labelled:,.0f} labels are of {each}, and the model never overlooked one, though by its"
+                " own probabilities it should have. If only its alerts are checked, the rest wrongly get"
+                " labels.default: label a random sample of events too, as with labels.audit_fraction."
+            )
+    return None
 
 
 def _why_unlabelled(seen: Evidence, missing: float) -> str:
@@ -98,29 +140,28 @@ def one_class(seen: Evidence) -> str | None:
 
 
 def late_misses(seen: Evidence) -> str | None:
-    """Found if the slower labels miss significantly more often, and misses take much longer on average."""
-    _, trials, failures = seen.history.delays.counts
-    covered = trials - failures
-    if not (failures.any() and covered.any()):
+    """Found if the slower labels miss significantly more often, by enough to keep many misses from the pools.
+
+    Each is held to its own pool's level, so a slow class with a lower level is no such case.
+    """
+    _, trials, failures, expected = seen.history.delays.counts
+    slow, quick = seen.history.delays.means()
+    # A window holds less of the stream than a growing pool does.
+    kept = min((seen.config.calibration.window_size or inf) / max(seen.total.labelled, 1), 1)
+    if not slow - quick > _MISSES_LACKING * kept * seen.history.cohorts.length > 0:
         return None
-    slow, quick = ENDS @ failures / failures.sum(), ENDS @ covered / covered.sum()
-    starts = seen.history.cohorts.starts
-    # The pool lacks the misses of the last `slow - quick`, which stops mattering in a stream far longer.
-    matters = len(starts) < 2 or slow - quick > (seen.history.cohorts.now - starts[1]) / 1_000
-    cuts = np.flatnonzero(trials)
-    rate = failures.sum() / trials.sum()
-    tails = ((failures[cut:].sum(), trials[cut:].sum()) for cut in cuts)
-    if (
-        slow < 1.5 * quick
-        or not matters
-        or not any(above_target(*tail, rate, 10 * len(cuts)) for tail in tails)
-    ):
+    cuts, rate = np.flatnonzero(trials), failures.sum() / expected.sum()
+    tails = (
+        (failures[cut:].sum(), trials[cut:].sum(), rate * expected[cut:].sum() / trials[cut:].sum())
+        for cut in cuts
+    )
+    if not any(above_target(*tail, 10 * len(cuts)) for tail in tails):
         return None
     longest = seen.history.delays.quantile(0.999) or 0
     new_pools = seen.needs_new_pools if seen.config.labels.mature_after is None else ""
     return (
-        f"Labels take {_time(seen, slow)} on average where the region missed, and {_time(seen, quick)} where"
-        " it covered. So the pool and the error rate lack the latest misses. Set labels.mature_after to the"
+        f"Labels take {_time(seen, slow)} on average where the region missed, and {_time(seen, quick)}"
+        " in all. So the pool and the error rate lack the latest misses. Set labels.mature_after to the"
         f" longest delay, about {_time(seen, longest)}, and labels.wait no lower.{new_pools}"
     )
 
@@ -169,17 +210,34 @@ def _spelling(unknown: list[str], known: list[str]) -> str:
     return f"Predictions name {reprlib.repr([*dict.fromkeys(known)])}: check that the two are spelt alike."
 
 
+class _Unlabelled(NamedTuple):
+    """So many of those `awaited` are overdue, from an `age` on. They may belong with the `own` labels."""
+
+    missing: float
+    awaited: float
+    own: Counts
+    age: float
+
+    @property
+    def share(self) -> float:
+        return float(self.missing / (self.missing + self.own.labelled))
+
+
 def _overdue_span(
-    seen: Evidence, by_cohort: Floats, due: NDArray[np.bool_], lately: int, share: float
-) -> Counts | None:
-    """The span of due events in which at least that share has no label, if there is one."""
-    total = Counts.sum_of(by_cohort)
-    # Where times are out of order, a label can be counted in another cohort than its event.
-    if total.awaited - total.labelled < _FEWEST:
+    seen: Evidence, events: Floats, labels: Floats, lately: int, share: float
+) -> _Unlabelled | None:
+    """The whole of a file, or else the latest span, if at least that share of it is overdue."""
+    due, missing = seen.overdue.due, seen.overdue.since_each(events)
+    if missing[-1] < _FEWEST:
         return None
-    for span in seen.spans(by_cohort[due], "awaited", lately):
-        if span.awaited - span.labelled >= max(_FEWEST, share * span.awaited):
-            return span
+    awaited, labelled = ((each * due[:, np.newaxis])[::-1].cumsum(axis=0) for each in (events, labels))
+    latest = int(np.searchsorted(Counts.of(labelled).labelled + missing, lately).clip(max=len(due) - 1))
+    for at in [latest] if seen.live else [-1, latest]:
+        found = _Unlabelled(
+            missing[at], Counts.of(awaited[at]).awaited, Counts.of(labelled[at]), seen.overdue.ages[due].min()
+        )
+        if found.missing >= _FEWEST and found.share >= share:
+            return found
     return None
 
 
@@ -187,10 +245,6 @@ def _is_current(seen: Evidence, of_slice: Floats, of_all: Floats) -> bool:
     """Whether a slice still has events. On a live stream, one that has stopped coming is not judged."""
     later = Counts.of(of_all).events[::-1].cumsum()[::-1] - Counts.of(of_all).events
     return not seen.live or bool(Counts.of(of_slice).events[later < 2 * LATELY].any())
-
-
-def _share(span: Counts) -> float:
-    return float(1 - span.labelled / span.awaited)
 
 
 def _time(seen: Evidence, length: float) -> str:

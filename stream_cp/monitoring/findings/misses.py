@@ -1,66 +1,50 @@
 """Findings about regions that miss too often: overall, lately, in a group or class, or in some slice."""
 
-import numpy as np
-
 from stream_cp.counting.breakdowns import OTHER
 from stream_cp.counting.counts import Counts, Floats
+from stream_cp.monitoring.bounds import Bounds, Span, far_above
 from stream_cp.monitoring.findings import labels
-from stream_cp.monitoring.findings.evidence import Evidence, far_above, latest_cohorts
-from stream_cp.monitoring.significance import above_target, evidence
+from stream_cp.monitoring.findings.evidence import Evidence
+from stream_cp.monitoring.significance import above_target
 from stream_cp.monitoring.slices import Slice
-from stream_cp.monitoring.summary import without_repeats
 from stream_cp.plurals import counted
-
-# A recent span starts anywhere, so its test is corrected as if for this many.
-_RECENT_COMPARISONS = 1_000
-# A spell of misses is over once this many expected misses' worth of labels look right again.
-_MISSES_TO_CLEAR = 15
-_OWED_BY_ADAPTATION = 50
 
 
 def overall(seen: Evidence) -> str | None:
-    total, summary = seen.total, seen.summary
-    if seen.resets:
-        failures, trials, missed, judged = int(total.failures), int(total.trials), total.missed, total.judged
-    else:
-        (failures, trials), missed, judged = without_repeats(summary, total), summary.missed, summary.judged
-    target = float(total.target) if seen.resets and judged else seen.target
-    if not above_target(failures - _allowance(seen), trials, target):
-        return None
-    return f"{_missed(seen, missed, judged, target, 'the latest' if seen.resets else 'all')} {_remedy(seen)}"
+    which = "the latest" if seen.resets else "all"
+    return " ".join(_missed(seen, each, each.whole, which) for each in seen.streams if each.is_over) or None
 
 
 def lately(seen: Evidence) -> str | None:
-    span = _bad_spell(seen, seen.by_cohort, 1)
-    if span is None:
-        return None
-    return f"{_missed(seen, span.missed, span.judged, span.target, 'the latest')} {_remedy(seen)}"
+    return (
+        " ".join(_missed(seen, each, each.spell, "the latest") for each in seen.streams if each.spell) or None
+    )
 
 
 def in_a_promised_slice(seen: Evidence) -> str | None:
-    promised = [each for each in seen.slices if each.promised]
-    found: list[tuple[Counts, str, Slice]] = []
-    for each in promised:
-        total = each.total
-        failures, trials = total.in_own_pool
-        if above_target(failures - _allowance(seen, each), trials, total.target, len(promised)):
-            found.append((total, str(each), each))
-        elif span := _bad_spell(seen, _own_pool_only(each), len(promised), each):
-            found.append((span, f"{each} lately", each))
-        elif each.value == OTHER and not _adapts(seen) and _latest_half(seen, each.by_cohort).error_alarms:
-            return f"One of the {each} has too many misses: the alarm in the log names it. {_remedy(seen)}"
+    found = [
+        (each.spell, " lately", each) if each.spell and not each.is_over else (each.whole, "", each)
+        for each in seen.bounds
+        if each.promise.name and (each.spell or each.is_over)
+    ]
+    for rest in (each for each in seen.slices if each.promised and each.value == OTHER and not found):
+        if _latest_half(seen, rest.by_cohort).error_alarms:
+            return f"One of the {rest} has too many misses: the alarm in the log names it. {_remedy(seen)}"
     if not found:
         return None
-    counts, name, worst = max(found, key=lambda each: each[0].error_rate - each[0].target)
+    span, when, worst = max(found, key=lambda each: each[0].error_rate - each[0].target)
     more = counted(len(found) - 1, "other group or class", "other groups or classes")
     others = f" {more} also fell short." if len(found) > 1 else ""
-    level = f"against its confidence level of {100 * (1 - counts.target):.4g}%"
-    return f"{_covered(seen, name, counts)}, {level}.{others} {_remedy(seen, worst)}"
+    level = f"against its confidence level of {100 * (1 - span.target):.4g}%"
+    covered = _covered(seen, worst.promise.name + when, span.error_rate, span.trials)
+    return f"{_of_variant(worst)}{covered}, {level}.{others} {_remedy(seen, worst)}"
 
 
 def drift(seen: Evidence) -> str | None:
+    """Scores that have changed are a finding only if some promise is in doubt, and nothing follows them."""
     alarms = _latest_half(seen, seen.by_cohort).drift_alarms if seen.live else seen.summary.alarms["drift"]
-    if not alarms or _adapts(seen) or seen.config.calibration.window_size:
+    at_risk = any(each.is_at_risk for each in seen.bounds)
+    if not (alarms and at_risk) or seen.stats.adapting_pools or seen.config.calibration.window_size:
         return None
     return (
         f"New scores no longer resemble earlier ones ({counted(round(alarms), 'drift alarm')}), and"
@@ -87,7 +71,7 @@ def uneven(seen: Evidence) -> str | None:
     if not short:
         return None
     worst, total = max(short, key=lambda each: each[1].error_rate)
-    found = _covered(seen, str(worst), total)
+    found = _covered(seen, str(worst), total.error_rate, total.judged)
     return f"{found}. The confidence level holds only on average over all events. {_to_even_out(seen, worst)}"
 
 
@@ -113,62 +97,19 @@ def _to_even_out(seen: Evidence, worst: Slice) -> str:
     return remedy + seen.needs_new_pools
 
 
-def _bad_spell(seen: Evidence, by_cohort: Floats, comparisons: int, of: Slice | None = None) -> Counts | None:
-    """The latest span with the strongest evidence of too many misses, unless that spell is over."""
-    sums = by_cohort[::-1].cumsum(axis=0)
-    spans = Counts.of(sums)
-    target = max(float(spans.target[-1]), 1e-15)
-    suspect = spans.failures - spans.target * spans.trials > 3 * np.sqrt(spans.target * spans.trials)
-    suspect &= spans.trials < spans.trials[-1]
-    if _adapts(seen, of):
-        # Adaptation promises only the long-run rate, and its misses come in spells. Only a gross one counts.
-        expected, rate = spans.target * spans.trials, spans.failures / np.maximum(spans.trials, 1)
-        suspect &= ((rate >= far_above(target)) & (expected >= 50)) | (
-            (rate >= far_above(target, 4)) & (expected >= 15)
-        )
-    candidates = [Counts.of(each) for each in sums[suspect]]
-    span = max(candidates, key=lambda each: evidence(each.failures, each.trials, each.target), default=None)
-    if span is None or not above_target(
-        span.failures, span.trials, span.target, comparisons * _RECENT_COMPARISONS
-    ):
-        return None
-    newest = latest_cohorts(by_cohort, "trials", min(_MISSES_TO_CLEAR / target, span.trials))
-    return span if newest.error_rate - newest.target > (span.error_rate - span.target) / 3 else None
-
-
 def _latest_half(seen: Evidence, by_cohort: Floats) -> Counts:
     """The counts since the stream's last half of labels began. Before that, a pool is mostly older scores."""
     labelled = Counts.of(seen.by_cohort).labelled.cumsum()
     return Counts.sum_of(by_cohort[labelled >= labelled[-1] / 2])
 
 
-def _own_pool_only(promised: Slice) -> Floats:
-    """Its cohorts since the last that the shared pool served, whose misses break no promise of its own."""
-    fallback = np.flatnonzero(Counts.of(promised.by_cohort).fallback)
-    return promised.by_cohort[min(fallback[-1] + 1, len(promised.by_cohort) - 1) if len(fallback) else 0 :]
-
-
-def _allowance(seen: Evidence, of: Slice | None = None) -> int:
-    """The misses that adaptation may owe at any time, since it promises only the long-run rate."""
-    return _OWED_BY_ADAPTATION * _adapts(seen, of)
-
-
-def _adapts(seen: Evidence, of: Slice | None = None) -> bool:
-    """Whether any pool adapts, or any of that group or class."""
-    pools = seen.stats.adapting_pools
-    if of is None or of.value == OTHER:
-        return bool(pools)
-    names = (label if of.by == "class" else group for group, label in pools)
-    return any(name is not None and str(name) == of.value for name in names)
-
-
-def _remedy(seen: Evidence, of: Slice | None = None) -> str:
+def _remedy(seen: Evidence, of: Bounds | None = None) -> str:
     """What to try for too many misses. Each of these can be changed on a running job."""
     if seen.wording.remedy:
         return seen.wording.remedy
     if labels.late_misses(seen):
         return "Misses are labelled late, which can cause this. Adapting will not help: see late_misses."
-    if seen.stats.adapt == "on_drift" and not _adapts(seen, of):
+    if seen.stats.adapt == "on_drift" and not (of.promise.adapts if of else seen.stats.adapting):
         if seen.config.calibration.window_size:  # the evidence cannot see that a window lags its events
             return 'Try calibration.adapt = "auto", or remove calibration.window_size.'
         return 'The pool will adapt if this goes on. To adapt at once, set calibration.adapt = "auto".'
@@ -186,13 +127,19 @@ def _in_place_of(seen: Evidence, *others: str) -> str:
     return f" in place of {' and '.join(clashing)}" if clashing else ""
 
 
-def _missed(seen: Evidence, missed: float, judged: float, target: float, which: str) -> str:
-    regions = counted(round(judged), f"calibrated {seen.wording.region}")
-    share = f"{missed / judged:.1%} of {which} {regions} {seen.wording.missed}"
-    return f"{share}, against a target of {100 * target:.4g}%."
+def _missed(seen: Evidence, bounds: Bounds, span: Span, which: str) -> str:
+    regions = counted(round(span.trials), f"calibrated {seen.wording.region}")
+    share = f"{span.error_rate:.1%} of {which} {regions} {seen.wording.missed}"
+    return (
+        f"{_of_variant(bounds)}{share}, against a target of {100 * span.target:.4g}%. {_remedy(seen, bounds)}"
+    )
 
 
-def _covered(seen: Evidence, name: str, counts: Counts) -> str:
+def _of_variant(bounds: Bounds) -> str:
+    return "" if bounds.promise.variant is None else f"Variant {bounds.promise.variant!r}: "
+
+
+def _covered(seen: Evidence, name: str, error_rate: float, count: float) -> str:
     if not seen.kind.takes_labels:
-        return f"For {name}, only {1 - counts.error_rate:.1%} of {counts.judged:,.0f} events passed unflagged"
-    return f"For {name}, regions covered only {1 - counts.error_rate:.1%} of {counts.judged:,.0f} labels"
+        return f"For {name}, only {1 - error_rate:.1%} of {count:,.0f} events passed unflagged"
+    return f"For {name}, regions covered only {1 - error_rate:.1%} of {count:,.0f} labels"

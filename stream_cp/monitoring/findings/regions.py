@@ -2,16 +2,60 @@
 
 from math import floor, sqrt
 
+import numpy as np
+
 from stream_cp.counting.counts import Counts
 from stream_cp.monitoring.findings import labels
 from stream_cp.monitoring.findings.evidence import LATELY, Evidence, latest_cohorts
+from stream_cp.monitoring.slices import span_of
 
-_FEWEST_REGIONS = 50
+_FEWEST_REGIONS, _FEWEST_LABELS = 50, 500
+_COLD_SHARE, _WIDER = 0.25, 1.75
 # An honest but unsure classifier often needs every class, so that takes a larger share than an infinite end.
 _UNBOUNDED_SHARE, _FULL_SHARE = 0.1, 0.75
 
 
 def uninformative(seen: Evidence) -> str | None:
+    return _rule_nothing_out(seen) or _never_warm(seen) or _wider_than_the_labels(seen)
+
+
+def _never_warm(seen: Evidence) -> str | None:
+    """Found if many regions go on warming up, long after other pools have got many labels."""
+    latest, total = latest_cohorts(seen.by_cohort, "events", LATELY), seen.total
+    cold = 1 - latest.warm / max(latest.events, 1)
+    is_lasting = total.labelled >= 5 * LATELY and cold >= max(
+        _COLD_SHARE, 0.8 * (1 - total.warm / max(total.events, 1))
+    )
+    if (
+        not (is_lasting and total.expected >= 100 and seen.config.events.groups)
+        or seen.config.calibration.by_label
+    ):
+        return None
+    return (
+        f"{cold:.0%} of the latest {latest.events:,.0f} regions are still warming up, as their groups have"
+        " too few labels: set calibration.fallback = true, or use larger groups."
+    )
+
+
+def _wider_than_the_labels(seen: Evidence) -> str | None:
+    """Found if intervals are far wider than one that ignores the model would be."""
+    values, latest = seen.history.recent.values, seen.history.samples.latest
+    if len(values) < _FEWEST_LABELS or len(latest) < 2 or not latest["warm"].all():
+        return None
+    # So few labels do not show their rarest.
+    tail, margin = (seen.target / 2, _WIDER) if seen.target * len(values) >= 20 else (0, 10)
+    low, high = np.quantile(values.astype(float), [tail, 1 - tail])
+    width = float(np.quantile(latest["size"], 0.25, method="lower"))
+    if not (0 < margin * (high - low) < width < np.inf and np.ptp(latest["magnitude"]) > 0):
+        return None
+    return (
+        f"Intervals are about {width:.3g} wide, though {1 - 2 * tail:.0%} of the latest labels lie in"
+        f" {span_of(low, high)}. Check the model, give labels its unit, and leave out labels that"
+        f" only stand for none.{seen.needs_new_pools}"
+    )
+
+
+def _rule_nothing_out(seen: Evidence) -> str | None:
     gives_sets, uses_aci = seen.kind.predicts_classes, seen.config.calibration.adapt == "aci"
     # Beside a model's likeliest few classes, a set of all the others is as useless as an infinite end.
     has_no_bound = uses_aci or not gives_sets or seen.summary.unlisted_sets > 0

@@ -5,14 +5,18 @@ sample of predictions is compared with each labelled sample by the Kolmogorov-Sm
 if even the nearest is much further than samples have been from their own nearest predecessors.
 """
 
+from math import inf, sqrt
+
 import numpy as np
 from numpy.typing import NDArray
 
-from stream_cp.counting.counts import Floats
+from stream_cp.counting.breakdowns import OTHER
+from stream_cp.counting.counts import STEPS, Counts, Floats
 from stream_cp.counting.samples import LENGTH, sorted_values
 from stream_cp.monitoring.findings.evidence import Evidence
+from stream_cp.monitoring.slices import span_of
 
-_FEWEST_SAMPLES = 4
+_FEWEST_SAMPLES, _FEWEST_WAITING = 4, 20
 # The limit on the distance is this margin on the usual one, within these bounds.
 _MARGIN, _LEAST_LIMIT, _GREATEST_LIMIT = 1.5, 0.3, 0.9
 # Where the limit would be greater still, a sample must also have moved this many times as far as any did.
@@ -22,7 +26,58 @@ _SIZE_FACTOR = 2.5
 
 
 def prediction_shift(seen: Evidence) -> str | None:
-    samples, labelled_times = seen.history.samples, seen.history.labelled_times
+    found = _of_all(seen) or _far_outside(seen) or _of_a_group(seen)
+    return (
+        found
+        and f"{found}. This may be harmless, but check the model's inputs for new units or a broken feature."
+    )
+
+
+def _far_outside(seen: Evidence) -> str | None:
+    """Found if more of the waiting predictions than may be missed are far from all that have had labels."""
+    breakdown = seen.history.by_magnitude
+    counts = Counts.of(breakdown.counts)
+    labelled, waiting = counts.labelled.sum(axis=0), counts.events[_waiting(seen)].sum(axis=0)
+    if seen.kind.predicts_classes or labelled.sum() < _FEWEST_SAMPLES * LENGTH:
+        return None
+    lows, highs = np.array([breakdown.bounds(at, at) for at in range(len(labelled))]).clip(-1e300, 1e300).T
+    first, last = labelled.cumsum().searchsorted(np.array([0.001, 0.999]) * labelled.sum())
+    low, high = lows[first], highs[last]
+    margin = _MOVE_FACTOR * (high - low + abs(high) / 10)
+    far = waiting[(lows > high + margin) | (highs < max(low - margin, low / 100 if low > 0 else -inf))].sum()
+    if far < max(_FEWEST_WAITING, seen.target * waiting.sum()):
+        return None
+    return (
+        f"{far:,.0f} of the {waiting.sum():,.0f} predictions that wait for a label are far outside those that"
+        f" were calibrated on, {span_of(low, high)}"
+    )
+
+
+def _of_a_group(seen: Evidence) -> str | None:
+    """Found if a group's waiting predictions are far from its earlier ones, on a logarithmic scale."""
+    is_waiting = _waiting(seen)
+    for each in (each for each in seen.slices if each.by == "group" and each.value != OTHER):
+        is_known = ~np.isnan(Counts.of(each.by_cohort).logs)
+        old, new = (Counts.sum_of(each.by_cohort[is_known & own]) for own in (~is_waiting, is_waiting))
+        if min(old.labelled, old.events) >= LENGTH and new.events >= _FEWEST_WAITING:
+            spread = sqrt(max(old.squared_logs / old.events - (old.logs / old.events) ** 2, 0))
+            if abs(move := new.logs / new.events - old.logs / old.events) > max(_MOVE_FACTOR * spread, STEPS):
+                return (
+                    f"For {each}, the {new.events:,.0f} predictions that wait for a label are about"
+                    f" {2 ** min(move / STEPS, 999):.3g} times those that were calibrated on"
+                )
+    return None
+
+
+def _waiting(seen: Evidence) -> NDArray[np.bool_]:
+    """The latest cohorts, as far back as most of their events have no label."""
+    counts = Counts.of(seen.history.totals)
+    lacks_most = np.logical_and.accumulate((counts.labelled <= counts.events / 2)[::-1])[::-1]
+    return np.asarray(lacks_most & ~seen.overdue.due)
+
+
+def _of_all(seen: Evidence) -> str | None:
+    samples, labelled_times = seen.history.samples, seen.history.recent.times[-101:]
     if len(samples.latest) < LENGTH or not len(labelled_times):
         return None
     labelled_to = np.median(labelled_times)
@@ -34,6 +89,7 @@ def prediction_shift(seen: Evidence) -> str | None:
     old_magnitudes, old_categories, old_sizes = np.moveaxis(samples.values[labelled], 1, 0)
     magnitudes, categories, sizes = sorted_values(samples.latest)
     name = seen.kind.magnitude_name
+    has_settled = not seen.stats.adapting and seen.total.judged >= _FEWEST_SAMPLES * LENGTH
 
     if magnitudes[0] == magnitudes[-1] and (old_magnitudes[:, 0] < old_magnitudes[:, -1]).all():
         change = f"their {name} is always {magnitudes[0]:.4g}"
@@ -41,13 +97,12 @@ def prediction_shift(seen: Evidence) -> str | None:
         change = f"their {name} is mostly {_middle(magnitudes)}, where it was {_middle(old_magnitudes)}"
     elif _stands_out(categories, old_categories, numbers, gap):
         change = "they favour other classes"
-    elif not seen.stats.adapting and (usual := _unusual_size(sizes, old_sizes)) is not None:
+    elif has_settled and (usual := _unusual_size(sizes, old_sizes)) is not None:
         change = f"their regions have a mean size of {sizes.mean():.3g}, where it was {usual:.3g}"
     else:
         return None
     return (
-        f"The latest {LENGTH} predictions, not yet labelled, are unlike any that were calibrated on:"
-        f" {change}. This may be harmless, but check the model's inputs for new units or a broken feature."
+        f"The latest {LENGTH} predictions, not yet labelled, are unlike any that were calibrated on: {change}"
     )
 
 
