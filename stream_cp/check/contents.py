@@ -64,9 +64,10 @@ def contents(partitions: Iterable[Stored], id: str | None) -> dict[str, Any]:
         messages = {
             number: {code: text for code, _, text in own.findings} for number, own in verdicts.items()
         }
-        verdicts = {0: job_verdict({number: brief(own) for number, own in verdicts.items()}, stats, messages)}
-    for whole in verdicts.values():
-        found |= in_brief(whole)
+        briefs = {number: brief(own) for number, own in verdicts.items()}
+        found |= in_brief(job_verdict(briefs, stats, messages))
+    elif verdicts:
+        found |= in_brief(*verdicts.values())
     for total in ("events", "pending", "early_labels", "held_labels"):
         found[total] = sum(each[total] for each in found["partitions"])
     for names in ("resets", "resets_due"):

@@ -7,7 +7,8 @@ from stream_cp.counting.rows import Rows
 
 # The upper end of each bin, in seconds or rows: four bins for each doubling, from a millisecond to 30 years.
 ENDS = 2 ** np.arange(-10, 30.25, 0.25)
-# A delay is current until its latest event is so many times as old. It recurs if its events lie so far apart.
+# In multiples of a delay: it is current while the last event that had it is younger than this, and it recurs
+# if the first and the last event that had it are further apart than this.
 _CURRENT = 2.25
 
 
@@ -31,7 +32,7 @@ class Delays:
         np.maximum.at(self.times[1], bins, rows["time"])
 
     def longest_current(self, now: float) -> float:
-        """The longest delay that a label has lately had: it came about as long ago as it took, or since."""
+        """The longest delay that is current, as `_CURRENT` defines it, or 0 if none is."""
         return float(ENDS[now <= self.times[1] + _CURRENT * ENDS].max(initial=0))
 
     def share_over(self, delays: Floats, now: float) -> Floats:

@@ -316,8 +316,8 @@ class Join(Intake):
     def _release_matured(self, now: float, most: float, *, final: bool) -> tuple[float, bool]:
         """Gives the time up to which events are mature, and whether the next to mature is due later.
 
-        That goes by the events' clock alone: when labels arrive must not decide which of them count yet. So
-        it is at the end of a stream too, where the latest held labels would be only the quick ones.
+        That goes by the events' clock alone: when labels arrive must not decide which of them count yet.
+        That holds at the end of a stream too, since the labels held by then are only the quick ones.
         """
         tables, immature = self.tables, self.tables.immature
         now = now if self.timed else tables.events

@@ -14,7 +14,7 @@ _FEWEST_ARRIVALS, _DELAY_MARGIN, _SHARE_MARGIN = 1_000, 1.25, 2
 # A cohort is due once no more than this share of labels take longer. If no label at all has come since its
 # events, all may be waiting for one load, and the second share applies.
 _SLOWEST, _SLOWEST_IN_A_PAUSE = 0.4, 0.01
-# A load of labels has every delay up to its longest, and nearly all are over this part of that.
+# Labels that come in one load, as each night, nearly all take longer than this share of its longest delay.
 _MOST_OF_A_LOAD = 1 / 16
 
 

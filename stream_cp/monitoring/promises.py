@@ -7,7 +7,6 @@ from numpy.typing import NDArray
 
 from stream_cp.counting.breakdowns import OTHER
 from stream_cp.counting.counts import Counts, Floats
-from stream_cp.counting.history import History
 from stream_cp.engine.stats import Stats
 from stream_cp.monitoring.bounds import Promise, Span
 from stream_cp.monitoring.overdue import Overdue
@@ -22,8 +21,8 @@ _DELAYS_APART = 1.5
 
 
 def promises(stats: Stats, by_cohort: Floats, slices: Sequence[Slice], overdue: Overdue) -> list[Promise]:
-    """The stream's comes first."""
-    gather = _Gatherer(stats, stats.history(), Counts.of(by_cohort))
+    """The promise to the whole stream, and then one for each group or class that has its own pool."""
+    gather = _Gatherer(stats, Counts.of(by_cohort))
     unlabelled, pools = overdue.since_each(by_cohort), stats.adapting_pools
     found = [Promise(None, "", bool(pools), gather.of_the_stream(unlabelled))]
     adapting = {"group": {str(group) for group, _ in pools}, "class": {str(label) for _, label in pools}}
@@ -39,8 +38,8 @@ def promises(stats: Stats, by_cohort: Floats, slices: Sequence[Slice], overdue: 
 class _Gatherer:
     """Makes the spans of one stream's promises."""
 
-    def __init__(self, stats: Stats, history: History, total: Counts) -> None:
-        self._stats, self._total = stats, total
+    def __init__(self, stats: Stats, total: Counts) -> None:
+        self._stats, self._total, history = stats, total, stats.history()
         missed_after, all_after = history.delays.means()
         self._misses_come_first = _DELAYS_APART * missed_after < all_after
         # Where misses are slow to come, they are so many times as common among the labels still to come.
@@ -55,25 +54,28 @@ class _Gatherer:
         stats, total = self._stats, self._total
         pools = max(stats.pool_size / stats.config.calibration.freeze_after, 1)
         spans = self._spans(total, total.trials, total.failures, overdue, pools)
-        target, short = Span(*spans[-1]).target, []
+        whole, short = Span(*spans[-1]), []
         for size in SHORT_SPANS:
-            # Past the first few, these outcomes may be from before a correction or a reset.
-            trials = min(size, len(self._failures), spans[-1, 1]) * (not self._misses_come_first)
+            # These are first outcomes, which no correction or reset changes. So only a few are taken.
+            trials = min(size, len(self._failures), whole.trials) * (not self._misses_come_first)
             failures = self._failures[len(self._failures) - int(trials) :].sum()
-            luck = trials * Span(*spans[-1]).spread_by_law / max(spans[-1, 1], 1)
-            short.append(Span(size, trials, failures, trials * target, 0, trials * self._effect, luck))
+            luck = trials * whole.spread_by_law / max(whole.trials, 1)
+            short.append(Span(size, trials, failures, trials * whole.target, 0, trials * self._effect, luck))
         return np.vstack([short, spans])
 
     def of_a_slice(self, counts: Counts, overdue: Floats) -> Floats:
-        """What the shared pool has served breaks no promise of the slice's own."""
+        """Counts only the regions of the slice's own pool: the shared pool promises it nothing."""
         failures, trials = counts.in_own_pool
         return self._spans(counts, trials, failures, overdue, 1)
 
     def _spans(
         self, counts: Counts, trials: Floats, failures: Floats, overdue: Floats, pools: float
     ) -> Floats:
-        """Regions that a pool of m scores made before each other's labels came share its luck: their misses
-        have a covariance of 1/m times their variance. For a frozen pool, that is true of all its regions.
+        """Sums counts by cohort into a `Span` for the latest cohort, the latest two, and so on.
+
+        `luck` is the variance that comes from the pool being a sample. Regions that a pool of m scores made
+        before each other's labels came have misses with a covariance of 1/m times their variance. For a
+        frozen pool, that is true of all its regions.
         """
         settings, needed = self._stats.config.calibration, self._stats.scores_needed
         most = pools * min(settings.freeze_after, settings.window_size or settings.freeze_after)
