@@ -24,6 +24,7 @@ __all__ = [
     "Coverage",
     "EmptyRate",
     "IntervalCalibrator",
+    "Job",
     "MultiLabelCalibrator",
     "PredictionInterval",
     "PredictionIntervals",
@@ -49,6 +50,7 @@ _ON_FIRST_USE = {
     "ConformalClassifier": "estimators.classifier",
     "ConformalRegressor": "estimators.regressor",
     "TransductiveClassifier": "estimators.transductive",
+    "Job": "job.api",
     "compare": "backtest.api",
     "replay": "backtest.api",
     "export_metrics": "monitoring.embedded",
@@ -66,6 +68,7 @@ if TYPE_CHECKING:
     from stream_cp.estimators.forecaster import ConformalForecaster
     from stream_cp.estimators.regressor import ConformalRegressor
     from stream_cp.estimators.transductive import TransductiveClassifier
+    from stream_cp.job.api import Job
     from stream_cp.monitoring.embedded import export_metrics, verdict
 else:
 

@@ -9,6 +9,8 @@ import stream_cp
 LAYERS = [
     ["cli"],
     ["check"],
+    ["serve"],
+    ["job"],
     ["backtest"],
     ["report", "kafka"],
     ["monitoring"],

@@ -3,8 +3,8 @@
 import html
 import operator
 import os
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import closing, contextmanager
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import closing
 from functools import cached_property, partial
 from importlib import import_module
 from pathlib import Path
@@ -19,7 +19,7 @@ from stream_cp.backtest.event_table import RegionTable
 from stream_cp.backtest.io import saving
 from stream_cp.backtest.io.frames import FrameSource
 from stream_cp.backtest.io.inputs import Data, Inputs
-from stream_cp.backtest.io.region_frames import as_frame
+from stream_cp.backtest.io.region_frames import as_frame, library_of
 from stream_cp.backtest.notices import Notices, announce
 from stream_cp.backtest.replay import Replay
 from stream_cp.backtest.running import Run, play
@@ -28,7 +28,7 @@ from stream_cp.config.schema import Config
 from stream_cp.conformal.mistakes import warn
 from stream_cp.engine.results import Results
 from stream_cp.engine.stats import Stats
-from stream_cp.errors import RunError, UsageError
+from stream_cp.errors import RunError, UsageError, as_value_errors
 from stream_cp.monitoring.summary import Summary
 from stream_cp.monitoring.timeline import Timeline
 from stream_cp.monitoring.verdict import as_dict, verdict
@@ -52,7 +52,7 @@ class Backtest:
         title: str,
         delay: int,
     ) -> None:
-        self._library, self._index = _library_of(given), given.index if hasattr(given, "iloc") else None
+        self._library, self._index = library_of(given), given.index if hasattr(given, "iloc") else None
         self._table, self._stats, self._timeline = table, stats, timeline
         self._title, self._delay = title, delay
         self.summary: dict[str, Any] = as_dict(Summary.of(stats), verdict(stats))
@@ -73,7 +73,7 @@ class Backtest:
 
     def report(self, path: str | os.PathLike[str]) -> None:
         """Writes the report, which is one page of HTML."""
-        with _as_value_errors(), saving.writing_to(os.fspath(path)):
+        with as_value_errors(), saving.writing_to(os.fspath(path)):
             Path(path).expanduser().write_text(self._page, encoding="utf-8")
 
     @cached_property
@@ -94,19 +94,7 @@ class Backtest:
         return summary_text(Summary.of(self._stats), verdict(self._stats))
 
 
-@contextmanager
-def _as_value_errors() -> Iterator[None]:
-    """Raises a `UsageError` or a `RunError` as a ValueError.
-
-    The package's own error types are private. Their one sentence is all that the caller needs.
-    """
-    try:
-        yield
-    except (UsageError, RunError) as error:
-        raise ValueError(str(error)) from None
-
-
-@_as_value_errors()
+@as_value_errors()
 def replay(
     data: Any,
     config: ConfigSource,
@@ -182,7 +170,7 @@ def _timeline(data: Data, config: Config, delay: int) -> Timeline:
     return timeline
 
 
-@_as_value_errors()
+@as_value_errors()
 def compare(
     data: Any,
     config: ConfigSource,
@@ -201,7 +189,7 @@ def compare(
     regions whose verdict is "holds", or lacks only a group's or a class's labels. It is chosen on this same
     data, so expect a little less from it later.
     """
-    library = _library_of(data) or import_module("pandas")
+    library = library_of(data) or import_module("pandas")
     tried = choices.combinations(loading.settings(config), settings, warn)
     rows = comparing.compare(Data(data, labels, encoding, columns, sort), tried, _checked(delay), warn)
     table = comparing.as_columns(rows)
@@ -222,11 +210,3 @@ def _checked(delay: Any) -> int:
     if not hasattr(delay, "__index__") or delay < 0:
         raise UsageError(f"delay is a number of events, from 0 up, not {delay!r}; for times, set labels.time")
     return operator.index(delay)
-
-
-def _library_of(data: Any) -> Any:
-    """The module of a frame's library, or None for a path."""
-    if isinstance(data, (str, os.PathLike)):
-        return None
-    modules = [each.__module__.partition(".")[0] for each in type(data).__mro__]
-    return import_module(next((name for name in modules if name in ("polars", "pyarrow")), "pandas"))

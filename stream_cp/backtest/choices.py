@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 from stream_cp.backtest.notices import Say
 from stream_cp.config import loading
 from stream_cp.config.schema import Config
+from stream_cp.conformal.values import plain
 from stream_cp.engine.operator import Operator
 from stream_cp.errors import UsageError
 from stream_cp.kinds import KINDS
@@ -91,4 +92,4 @@ def _listed(key: str, values: Iterable[Any]) -> list[Any]:
         raise UsageError(f"{key} cannot differ between choices: set it in the config")
     if isinstance(values, (str, Mapping)) or not isinstance(values, Iterable) or not (listed := [*values]):
         raise UsageError(f"give a list of the values to try for {key}, not {values!r}")
-    return [*map(loading.plain, listed)]
+    return [*map(plain, listed)]

@@ -83,9 +83,7 @@ class EventTable:
         for name, column in self._outcome_columns(results.judged).items() if results.judged else ():
             self._outcomes[name].append(column)
         for name, values in self._columns_of(results.served).items() if results.served else ():
-            self._events[name].append(
-                values if isinstance(values, np.ndarray) else np.fromiter(values, object, len(values))
-            )
+            self._events[name].append(as_array(values))
 
     @property
     def names(self) -> list[str]:
@@ -123,14 +121,7 @@ class RegionTable(EventTable):
 
     def all_columns(self) -> dict[str, NDArray[Any]]:
         """Where a value is missing, an array of objects has None, and any other is masked."""
-        columns = {name: self.column(name) for name in self.names}
-        for field, prefix in MAP_PREFIXES.items():
-            if field in columns and columns[field].dtype == object:
-                maps = columns.pop(field)
-                for name in dict.fromkeys(chain.from_iterable(maps)):
-                    values = np.array([each.get(name) for each in maps], float)
-                    columns[prefix + name] = np.ma.MaskedArray(values, np.isnan(values))
-        columns |= {name: _of_one_type(all) for name, all in columns.items() if name.startswith(_KEPT)}
+        columns = flattened({name: self.column(name) for name in self.names})
         if not self.kind.takes_labels:
             return {name: all for name, all in columns.items() if name != "size"}
         labels = self.outcome("label", float if self.kind.has_intervals else object)
@@ -150,13 +141,35 @@ def _whole(pieces: list[NDArray[Any]]) -> NDArray[Any]:
     return np.asarray(pieces[0])
 
 
-def _region_columns(outputs: Outputs, served: Served) -> Fields:
-    columns = outputs.region_columns(served)
-    columns.pop("empty", None)  # the size tells
-    if kept := [json.loads(bytes(each)) for each in columns.pop("kept", ())]:
-        columns |= {_KEPT + path: [each[path] for each in kept] for path in kept[0]}
+def as_array(values: Column) -> NDArray[Any]:
+    return values if isinstance(values, np.ndarray) else np.fromiter(values, object, len(values))
+
+
+def for_a_table(fields: Fields) -> dict[str, Column]:
+    """The fields of regions or outcomes, with the id and the time first and a column for each kept one."""
+    columns = {**fields}
+    columns.pop("empty", None)  # the ends tell
+    kept: list[dict[str, Any]] = [json.loads(bytes(each or b"{}")) for each in columns.pop("kept", ())]
+    if kept:
+        paths = dict.fromkeys(chain.from_iterable(kept))
+        columns |= {_KEPT + path: [each.get(path) for each in kept] for path in paths}
     times = {"time": columns.pop("time")} if "time" in columns else {}
-    return {"id": columns.pop("id"), **times, **columns, "size": served.sizes}
+    return {"id": columns.pop("id"), **times, **columns}
+
+
+def flattened(columns: dict[str, NDArray[Any]]) -> dict[str, NDArray[Any]]:
+    """Whole columns from `for_a_table`, with one for each key of a map, and one type for each kept field."""
+    for field, prefix in MAP_PREFIXES.items():
+        if field in columns and columns[field].dtype == object:
+            maps = [each or {} for each in columns.pop(field)]
+            for name in dict.fromkeys(chain.from_iterable(maps)):
+                values = np.array([each.get(name) for each in maps], float)
+                columns[prefix + name] = np.ma.MaskedArray(values, np.isnan(values))
+    return columns | {name: _of_one_type(all) for name, all in columns.items() if name.startswith(_KEPT)}
+
+
+def _region_columns(outputs: Outputs, served: Served) -> Fields:
+    return for_a_table(outputs.region_columns(served)) | {"size": served.sizes}
 
 
 def _of_one_type(values: NDArray[Any]) -> NDArray[Any]:

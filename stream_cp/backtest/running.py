@@ -1,7 +1,8 @@
 """Feeds a backtest's input to one replay or several, and hands their results on."""
 
 import gc
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from itertools import groupby
 from operator import attrgetter
 
@@ -72,18 +73,24 @@ def play(
     return True
 
 
-def _feed(batch: list[Message], runs: Runs) -> None:
+@contextmanager
+def without_collecting() -> Iterator[None]:
     """Reference counts free a batch's objects, so the garbage collector's passes would be wasted."""
     was_collecting = gc.isenabled()
     gc.disable()
     try:
-        for replay, own in runs:
-            records = replay.arrange(batch)
-            for run in own:
-                run.apply(records)
-                if not batch[0].on_labels_topic:
-                    run.notices.after_batch(batch)
-            del records
+        yield
     finally:
         if was_collecting:
             gc.enable()
+
+
+@without_collecting()
+def _feed(batch: list[Message], runs: Runs) -> None:
+    for replay, own in runs:
+        records = replay.arrange(batch)
+        for run in own:
+            run.apply(records)
+            if not batch[0].on_labels_topic:
+                run.notices.after_batch(batch)
+        del records

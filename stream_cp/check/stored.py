@@ -1,4 +1,4 @@
-"""Loads stored state for reading, from a state file or from a config's changelog. It changes neither."""
+"""Loads stored state for reading, from a state file, a job's directory or a changelog. It changes none."""
 
 import os
 from collections.abc import Iterator, Sequence
@@ -19,6 +19,7 @@ from stream_cp.engine.changes.compatibility import SHARPENED
 from stream_cp.engine.hosting.factory import DEFAULT
 from stream_cp.engine.operator import Operator
 from stream_cp.errors import RunError, UsageError
+from stream_cp.job import journal, opening
 from stream_cp.kafka.clients import choose
 from stream_cp.kafka.clients.interface import Admin, Reader
 from stream_cp.kafka.errors import Interrupted, Unreachable
@@ -81,14 +82,27 @@ def from_file(path: Path, overrides: Sequence[str]) -> Stored:
     A file says how it was made, so it needs no config. No code that it names is run.
     """
     checkpoint = state_file.checkpoint(path)
-    given = _settings_of(checkpoint) | dict(map(loading.parse_override, overrides))
+    of_a_job = journal.settings_in(checkpoint.bookmark) or {}
+    of_labels = {key: value for key, value in of_a_job.items() if key.startswith("labels.")}
+    given = _settings_of(checkpoint) | of_labels | dict(map(loading.parse_override, overrides))
     if "model.schedule" in checkpoint.made_under and not {"model.factory", "model.secret"} <= given.keys():
         factory = "" if "model.factory" in given else " --set model.factory=..."
         raise UsageError(f"{path} holds a model that learns, so add{factory} --set model.secret=...")
     timed = checkpoint.made_under.get("time") == "timestamps"
     config = loading.from_settings(given)
-    operator = Operator(config, timed=timed, from_file=True, storage=_scratch(config))
-    return Stored(0, operator, state_file.restore(path, operator))
+    operator, bookmark = journal.restore(
+        path, lambda: Operator(config, timed=timed, storage=_scratch(config))
+    )
+    return Stored(0, operator, bookmark, 1 if of_a_job else None)
+
+
+def from_directory(config: Config) -> Stored | None:
+    """The state of a `Job` or of `serve`, if `state.directory` has one. That job may be running."""
+    if not (config.state.directory and (path := journal.file_in(config.state.directory)).exists()):
+        return None
+    timed = opening.is_timed(config, {}, path)
+    operator, bookmark = journal.restore(path, lambda: opening.new_operator(config, timed=timed))
+    return Stored(0, operator, bookmark, 1)
 
 
 def _new_changelog(config: Config, partition: Partition) -> Changelog:

@@ -21,6 +21,7 @@ from stream_cp.cli.plan import plan
 from stream_cp.cli.replay import replay
 from stream_cp.cli.resend import resend
 from stream_cp.cli.run import run
+from stream_cp.cli.serve import serve
 from stream_cp.cli.state import state
 from stream_cp.errors import RunError, UsageError
 from stream_cp.report.terminal import printable
@@ -33,7 +34,7 @@ app = typer.Typer(
     rich_markup_mode=None,  # the boxed help shows a switch as if it took a value
     context_settings={"max_content_width": 100},
 )
-for command in (demo, replay, compare, run, check, state, resend, plan):
+for command in (demo, replay, compare, serve, run, check, state, resend, plan):
     app.command()(command)
 
 

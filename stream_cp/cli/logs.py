@@ -1,10 +1,15 @@
-"""The worker's log: one line for each message, for people or for a log collector."""
+"""The log of a worker or a service: one line for each message, for people or for a log collector."""
 
 import json
 import logging
 import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
 from datetime import UTC, datetime
 
+from typer import Exit
+
+from stream_cp.errors import RunError, UsageError
 from stream_cp.report.terminal import printable
 
 
@@ -33,3 +38,16 @@ def log_to_stderr(*, as_json: bool) -> None:
     log.addHandler(handler)
     log.setLevel(logging.INFO)
     warnings.showwarning = lambda message, *_, **__: log.warning("%s", message)
+
+
+@contextmanager
+def logging_to_stderr(*, as_json: bool) -> Iterator[None]:
+    """With `as_json`, an error that ends the command is JSON too, so that a log collector can parse it."""
+    log_to_stderr(as_json=as_json)
+    try:
+        yield
+    except (UsageError, RunError, OSError) as error:
+        if not as_json:
+            raise
+        logging.getLogger("stream_cp").error("%s", error)
+        raise Exit(2 if isinstance(error, UsageError) else 1) from None

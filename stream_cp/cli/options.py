@@ -28,6 +28,7 @@ WarmStart = Annotated[
         help="Past predictions with their labels, to calibrate from the first event. Fills only empty pools.",
     ),
 ]
+JsonLogs = Annotated[bool, Option("--json-logs", help="Log one JSON object a line.")]
 AsJson = Annotated[bool, Option("--json", help="Print the result as one JSON object.")]
 
 

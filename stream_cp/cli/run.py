@@ -5,17 +5,13 @@ import os
 import time
 from pathlib import Path
 from threading import Event, Thread
-from typing import Annotated
-
-from typer import Exit, Option
 
 from stream_cp.cli.garbage import collecting_seldom
-from stream_cp.cli.logs import log_to_stderr
-from stream_cp.cli.options import KafkaConfig, Overrides, WarmStart
+from stream_cp.cli.logs import logging_to_stderr
+from stream_cp.cli.options import JsonLogs, KafkaConfig, Overrides, WarmStart
 from stream_cp.cli.stopping import stop_request
 from stream_cp.config import loading, rules
 from stream_cp.config.schema import Config
-from stream_cp.errors import RunError, UsageError
 
 log = logging.getLogger("stream_cp")
 
@@ -25,7 +21,7 @@ GRACE_SECONDS = 9
 def run(
     config: KafkaConfig,
     warm_start: WarmStart = None,
-    json_logs: Annotated[bool, Option("--json-logs", help="Log one JSON object a line.")] = False,
+    json_logs: JsonLogs = False,
     overrides: Overrides = None,
 ) -> None:
     """Run a worker on Kafka topics.
@@ -33,14 +29,8 @@ def run(
     It reads predictions and labels, and writes a region for each prediction, exactly once. Start more
     workers with the same config to share the partitions.
     """
-    log_to_stderr(as_json=json_logs)
-    try:
+    with logging_to_stderr(as_json=json_logs):
         _serve(loading.load(config, overrides or []), warm_start)
-    except (UsageError, RunError, OSError) as error:
-        if not json_logs:
-            raise
-        log.error("%s", error)  # as JSON too, so that a log collector can parse why the worker ended
-        raise Exit(2 if isinstance(error, UsageError) else 1) from None
 
 
 def _serve(settings: Config, warm_start: Path | None) -> None:

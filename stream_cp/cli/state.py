@@ -1,4 +1,4 @@
-"""`stream-cp state`: what a job's changelog or a replay's state file holds."""
+"""`stream-cp state`: what a job's changelog, its directory or a replay's state file holds."""
 
 import json
 from pathlib import Path
@@ -17,7 +17,10 @@ from stream_cp.report.state import state_view
 
 def state(
     source: Annotated[
-        Path, Argument(metavar="SOURCE", help="A worker's config, or a file from replay --state.")
+        Path,
+        Argument(
+            metavar="SOURCE", help="A job's config, its state.directory, or a file from replay --state."
+        ),
     ],
     id: Annotated[
         str | None, Option("--id", metavar="ID", help="Show only what is stored for the event with this id.")
@@ -32,14 +35,17 @@ def state(
     """
     from stream_cp.check import stored
     from stream_cp.check.contents import contents
+    from stream_cp.job.journal import file_in
 
+    source = file_in(source) if source.is_dir() else source
     if state_file.is_one(source):
         found = contents([stored.from_file(source, overrides or [])], id)
         if state_file.checkpoint(source).settings is None:
             say(f"{source} does not store its level: give it with --set calibration.confidence_level=...")
     else:
         config = loading.load(source, overrides or [])
-        found = contents(stored.from_changelog(config), id)
+        own = stored.from_directory(config)
+        found = contents([own] if own else stored.from_changelog(config), id)
         if not found["partitions"]:
             raise RunError(
                 f"group {config.kafka.group_id} has no state: check kafka.group_id, or start a worker"

@@ -5,7 +5,6 @@ import os
 import re
 import tomllib
 from collections.abc import Iterable, Iterator, Mapping
-from datetime import timedelta
 from functools import cache
 from pathlib import Path
 from typing import Any, Literal, get_args, get_origin
@@ -15,6 +14,7 @@ import msgspec
 from stream_cp.config import rules
 from stream_cp.config.schema import Config
 from stream_cp.config.section import Section
+from stream_cp.conformal.values import plain
 from stream_cp.errors import UsageError
 from stream_cp.kinds import KINDS
 
@@ -38,17 +38,6 @@ def settings(
         plain(source) if isinstance(source, Mapping) else _read(Path(source).expanduser()) if source else {}
     )
     return dict(_flatten(table)) | dict(map(parse_override, overrides))
-
-
-def plain(value: Any) -> Any:
-    """A value from Python in TOML's types, as far as it has an equal there."""
-    if isinstance(value, Mapping):
-        return {str(name): plain(item) for name, item in value.items()}
-    if isinstance(value, (list, tuple)):
-        return [*map(plain, value)]
-    if isinstance(value, timedelta):
-        return f"{value.total_seconds():f}s"
-    return value.tolist() if hasattr(value, "tolist") else value  # NumPy's arrays and scalars
 
 
 def from_settings(given: Mapping[str, Any]) -> Config:

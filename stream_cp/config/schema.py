@@ -182,6 +182,13 @@ class Output(Section, frozen=True):
         return tuple(dict.fromkeys(_as_tuple(self.keep)))
 
 
+def host_and_port(address: str) -> tuple[str, int]:
+    host, _, port = address.rpartition(":")
+    if not (host and port.isdecimal() and len(port) < 6 and int(port) < 65_536):
+        raise ValueError(f'address must be a host and a port, as in "127.0.0.1:9464", not {address!r}')
+    return host.strip("[]"), int(port)
+
+
 class Metrics(Section, frozen=True):
     """`[metrics]`: where Prometheus metrics and health checks are served."""
 
@@ -191,12 +198,7 @@ class Metrics(Section, frozen=True):
         self.host_and_port()
 
     def host_and_port(self) -> tuple[str, int]:
-        host, _, port = self.address.rpartition(":")
-        if not (host and port.isdecimal() and len(port) < 6 and int(port) < 65_536):
-            raise ValueError(
-                f'address must be a host and a port, as in "127.0.0.1:9464", not {self.address!r}'
-            )
-        return host.strip("[]"), int(port)
+        return host_and_port(self.address)
 
 
 class Config(Section, frozen=True):

@@ -257,3 +257,14 @@ def _as_probability(value: Any) -> float:
     if is_number and -_ROUNDING <= value <= 1 + _ROUNDING:
         return min(max(float(value), 0.0), 1.0)
     raise ValueError(f"prediction must hold probabilities in [0, 1], not {reprlib.repr(value)}")
+
+
+def plain(value: Any) -> Any:
+    """A value from Python in the types of TOML and JSON, as far as it has an equal there."""
+    if isinstance(value, Mapping):
+        return {str(name): plain(item) for name, item in value.items()}
+    if isinstance(value, (list, tuple)):
+        return [*map(plain, value)]
+    if isinstance(value, timedelta):
+        return f"{value.total_seconds():f}s"
+    return value.tolist() if hasattr(value, "tolist") else value  # NumPy's arrays and scalars

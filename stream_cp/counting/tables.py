@@ -4,6 +4,7 @@ The join adds a row to one of them for each event and each label. All that comes
 """
 
 from collections.abc import Sequence
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
@@ -59,8 +60,11 @@ class Served:
 
     def __init__(self, kind: Kind[Any], rows: Columns[Prediction], regions: Columns[Any]) -> None:
         self._kind, self.rows, self.regions = kind, rows, regions
-        self.sizes = kind.sizes(regions) if rows else _NONE
         self.is_warm = regions["status"] != "warming_up" if rows else _NONE
+
+    @cached_property
+    def sizes(self) -> Array:
+        return self._kind.sizes(self.regions) if self else _NONE
 
     @classmethod
     def of(cls, kind: Kind[Any], rows: Sequence[Prediction]) -> Self:
@@ -101,13 +105,17 @@ class Judged:
     ) -> None:
         self._kind, self.rows, self.predictions, self.regions = kind, rows, predictions, regions
         self.judgements, self.covered, self.statuses = judgements, judgements.covered, judgements.statuses
-        if rows:
-            self.labels, self.is_warm = rows["label"], self.statuses != "warming_up"
-            # The error rate that each region promised its label, and for intervals their scores.
-            self.targets = kind.targets(regions, self.labels)
-            self.interval_scores = kind.interval_scores(regions, self.labels)
-        else:
-            self.labels = self.is_warm = self.targets = self.interval_scores = _NONE
+        self.labels = rows["label"] if rows else _NONE
+        self.is_warm = self.statuses != "warming_up" if rows else _NONE
+
+    @cached_property
+    def targets(self) -> Array:
+        """The error rate that each region promised its label."""
+        return self._kind.targets(self.regions, self.labels) if self else _NONE
+
+    @cached_property
+    def interval_scores(self) -> Array:
+        return self._kind.interval_scores(self.regions, self.labels) if self else _NONE
 
     @classmethod
     def of(cls, kind: Kind[Any], rows: Sequence[Labelled]) -> Self:

@@ -55,6 +55,12 @@ class Tally(dict[Key, int]):
         if count:
             self[key if change is None else revised(key, change)] += count
 
+    def take_back(self, key: Key) -> None:
+        """Undoes the adding of one."""
+        self[key] -= 1
+        if not self[key]:
+            del self[key]
+
     def add_by_name(self, counter: str, name: str, outcome: str, count: int, change: Change = None) -> None:
         """Adds to the outcomes of a class or a group."""
         if (counter, name, "covered") not in self:

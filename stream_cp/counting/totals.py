@@ -89,6 +89,17 @@ class Totals:
             self.interval_scores = sign * _sum_in_order(sign * total, finite), count + sign * len(finite)
 
 
+class Mark:
+    """The totals at one moment, from which the metrics count on."""
+
+    def __init__(self, totals: Totals) -> None:
+        self._tally, self._sums = totals.tally.copy(), Sums(totals.sums)
+        self.expected_misses = totals.expected_misses
+
+    def gains(self, later: Totals) -> dict[Key, float]:
+        return {**later.tally.since(self._tally), **later.sums.since(self._sums)}
+
+
 def _outcomes_by(column: Array, covered: Array) -> Iterator[tuple[str, str, int]]:
     """Each name, in order of first appearance, with "covered" or "missed" and its count if that is not 0."""
     names, missed = column.tolist(), column[~covered].tolist()

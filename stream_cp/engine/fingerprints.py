@@ -65,7 +65,7 @@ class Fingerprints:
         hashes, found = hashes[order], {}
         for _, words in self.runs:
             codes = words.take(words.searchsorted(hashes), mode="clip") ^ hashes
-            for at in np.flatnonzero(codes <= _CODE).tolist():
+            for at in (codes <= _CODE).nonzero()[0].tolist():
                 found[ids[order[at]]] = int(codes[at])
         return found
 

@@ -54,6 +54,10 @@ class Intake(ABC):
         """Starts a batch whose usable records are these. Its rows go to `log`."""
         self.begin_with({record.id: None for record in records}, len(records), self._span(records), log)
 
+    def begin_open(self, most: int, log: Log) -> None:
+        """Starts a batch of at most so many records, which are not known yet: `Tables.admit` their ids."""
+        self.begin_with((), most, (-inf, inf), log)
+
     def begin_with(self, ids: Collection[str], records: int, times: Span, log: Log) -> Span:
         """Like `begin`, given what it needs to know of the records. Returns the batch's reach."""
         tables, self.log, self.letters = self.tables, log, []
@@ -62,7 +66,7 @@ class Intake(ABC):
             times if self.timed else (tables.events, tables.events + records)
         )
         reach = tables.reach(self._now_within)
-        self.sweeps = tables.may_fall_due(reach, records)
+        self.sweeps = times[1] == inf or tables.may_fall_due(reach, records)
         self._tick_events, self._tick_labels = (
             tables.event_clock.ticker(*times),
             tables.label_clock.ticker(*times),
@@ -144,6 +148,7 @@ class Intake(ABC):
     def _reject(self, record: Record, error: Exception) -> None:
         cause = error if isinstance(error, BadRecord) else BadRecord.from_users_code(error)
         self._set_aside(DeadLetter.of(record.message.source, cause))
+        self.letters[-1].record = record
 
     def _set_aside(self, record: Decoded) -> None:
         """Counts a tombstone, or counts and emits a dead letter."""

@@ -122,8 +122,8 @@ class Lane(Ledger):
         self.predictor.start_journal()
         self.recorder.save_changes()
 
-    def rank_labels(self) -> None:
-        self.join.learn = _ranking(self.predictor, self._p_values)
+    def rank_labels(self, ranks: bool = True) -> None:
+        self.join.learn = _ranking(self.predictor, self._p_values) if ranks else self.predictor.learn
 
     def stats(self, totals: Totals | None = None) -> Stats:
         stats, monitors = (

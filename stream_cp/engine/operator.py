@@ -114,6 +114,10 @@ class Operator:
         """The hosted model, if it is one that learns."""
         return self.model if isinstance(self.model, Learner) else None
 
+    @property
+    def runs_users_code(self) -> bool:
+        return bool(self.model or self.kind.has_score_function)
+
     def now(self) -> float:
         """The time up to which entries fall due, once the host's watermark allows it.
 
@@ -125,11 +129,11 @@ class Operator:
         """Whether an event with this id is remembered."""
         return any(lane.tables.has_had_event(id) for lane in self.lanes.values())
 
-    def rank_labels(self) -> None:
+    def rank_labels(self, ranks: bool = True) -> None:
         """From now on, results have each true label's p-value. That takes a rank, which learning does not."""
-        self._ranks_labels = True
+        self._ranks_labels = ranks
         for lane in self.lanes.values():
-            lane.rank_labels()
+            lane.rank_labels(ranks)
 
     def share_memory(self, partitions: int) -> None:
         """Divides `labels.max_bytes` among so many operators, and this one's part among its lanes."""
@@ -162,7 +166,9 @@ class Operator:
 
     def decode(self, messages: Sequence[Message]) -> list[Decoded]:
         """The first step alone, which changes no state. A frozen model makes its predictions here."""
-        records = self.codec.decode(messages)
+        return self.with_predictions(self.codec.decode(messages))
+
+    def with_predictions(self, records: list[Decoded]) -> list[Decoded]:
         return self.model.with_predictions(records) if isinstance(self.model, Frozen) else records
 
     def apply(
@@ -192,6 +198,30 @@ class Operator:
         served, judged = calibrate.as_tables(log, self.kind, planned_for)
         log.served, log.judged = [], []  # the intake keeps the log until the next batch
         return served, judged, intake.letters
+
+    def begin_open(self, most: int) -> None:
+        """Begins an open batch: `join_more` takes its records, at most so many, and `end_open` counts them.
+
+        Counting costs about the same for one record as for a hundred. Meanwhile use nothing else.
+        """
+        self._intake.begin_open(most, Log())
+        self._plan(0)
+        self._no_tables = calibrate.as_tables(Log(), self.kind, None)
+
+    def join_more(self, records: Sequence[Record]) -> tuple[Served, Judged, list[Letter]]:
+        intake, log, ids = self._intake, self._intake.log, [record.id for record in records]
+        served, judged, intake.letters = len(log.served), len(log.judged), []
+        for part in self.parts():
+            part.tables.admit(ids)
+        intake.take(records)
+        return (
+            Served.of(self.kind, log.served[served:]) if log.served[served:] else self._no_tables[0],
+            Judged.of(self.kind, log.judged[judged:]) if log.judged[judged:] else self._no_tables[1],
+            intake.letters,
+        )
+
+    def end_open(self) -> Results:
+        return self.count(*calibrate.as_tables(self._intake.log, self.kind, None), [])
 
     def count(self, served: Served, judged: Judged, letters: list[Letter]) -> Results:
         """The second half of `apply`: it monitors and counts, and writes the tables' changes."""

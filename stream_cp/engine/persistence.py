@@ -56,10 +56,10 @@ class Loader:
     A later save may be under other settings. So only `resets.apply`, after the last, can accept them.
     """
 
-    def __init__(self, operator: Operator) -> None:
+    def __init__(self, operator: Operator, reader: saves.Reader | None = None) -> None:
         self.operator = operator
         self.bookmark: Any = None
-        self._reader = saves.Reader()
+        self._reader = reader or saves.Reader()
 
     @property
     def done(self) -> bool:

@@ -10,7 +10,7 @@ from stream_cp.conformal.alarms.monitors import Alarm
 from stream_cp.counting.rows import Batch
 from stream_cp.counting.tables import Judged, Labelled, Prediction, Served
 from stream_cp.formats.outputs import DeadLetter, Outputs
-from stream_cp.formats.records import Source
+from stream_cp.formats.records import Record, Source
 
 
 class Letter(Struct):
@@ -18,6 +18,8 @@ class Letter(Struct):
 
     letter: DeadLetter
     after: tuple[int, int]
+    # The record, if it was the join that rejected it.
+    record: Record | None = None
 
 
 class Log(Struct):

@@ -1,9 +1,11 @@
 """Everything counted about a stream. The summary, the verdict, the report and the metrics read only this."""
 
 from collections.abc import Callable, Mapping, Sequence
+from copy import deepcopy
 from typing import Literal
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from stream_cp.config.schema import Config
 from stream_cp.conformal.storage import Key
@@ -68,6 +70,14 @@ class Stats(Struct, frozen=True, kw_only=True):
     variants: Mapping[str, "Stats"] = {}
     # For a variant and another: the sum of its sizes, over the events where both are bounded.
     compared_sizes: Mapping[tuple[str, ...], float] = {}
+
+    def detached(self) -> "Stats":
+        """A copy that can be read while the operator goes on."""
+        history, variants = (
+            deepcopy(self.history()),
+            {name: own.detached() for name, own in self.variants.items()},
+        )
+        return replace(self, history=lambda: history, variants=variants)
 
     @property
     def adapting(self) -> int:

@@ -101,6 +101,13 @@ class Tables:
         if not self.revisable.age and (left_over := self.revisable.table):
             left_over.trim(max(len(left_over) - records, 0))
 
+    def admit(self, ids: Collection[str]) -> None:
+        """Adds these ids to those of the batch in progress."""
+        for queue in self._queues:
+            queue.load(ids)
+        if others := [*filterfalse(self.pending.__contains__, ids)]:
+            self.finished.old |= self.finished.look_up(others)
+
     def end(self) -> None:
         for queue in self._queues:
             queue.end()

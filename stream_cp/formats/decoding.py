@@ -130,6 +130,34 @@ class Decoder:
             if not (self._kind.takes_labels and self._paths_with_a_label(fields, message)):
                 raise Tombstone
             return self._label(fields, message)
+        return self._event(fields, message, given)
+
+    def decode_event(self, message: Message) -> Record:
+        """Like `decode`, for a host that knows it to be an event."""
+        given = self._input.find(fields := parse(message), message)
+        if given is None and "features" in fields and not self._hosted:
+            raise BadRecord(
+                "missing_field", f"{self._input.path!r} is missing; features need a model.factory"
+            )
+        return self._event(fields, message, given)
+
+    def decode_label(self, message: Message) -> Record:
+        """Like `decode`, for a host that knows it to be a label. It may use the paths of either section."""
+        fields = parse(message)
+        if not self._paths_with_a_label(fields, message):
+            is_set = self._labels.label.path != Labels().label
+            (self._labels if is_set else self._events).label.accept(None)
+        return self._label(fields, message)
+
+    def read_id(self, message: Message) -> str:
+        """The id that `decode` would find, without the work of checking the rest."""
+        fields = parse(message)
+        given = None if message.on_labels_topic else self._input.find(fields, message)
+        is_event = given is not None and not is_unavailable(given)
+        paths = self._events if is_event else self._label_paths(fields, message)
+        return paths.id.read(fields, message)
+
+    def _event(self, fields: dict[str, Any], message: Message, given: Any) -> Record:
         paths, given = self._events, self._input.accept(given)
         id = paths.id.find(fields, message)
         id = "" if id is None and self._from_file else paths.id.accept(id)
@@ -158,14 +186,6 @@ class Decoder:
         return Record(
             id, time, message, label, may_correct, True, given, group, slices or None, label_time, variant
         )
-
-    def read_id(self, message: Message) -> str:
-        """The id that `decode` would find, without the work of checking the rest."""
-        fields = parse(message)
-        given = None if message.on_labels_topic else self._input.find(fields, message)
-        is_event = given is not None and not is_unavailable(given)
-        paths = self._events if is_event else self._label_paths(fields, message)
-        return paths.id.read(fields, message)
 
     def _match_label(self, label: Any, classes: Closed) -> Any:
         try:

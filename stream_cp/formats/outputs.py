@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Mapping
 from functools import cache
+from importlib.resources import files
 from typing import Any
 
 from msgspec import UNSET, Raw, Struct, defstruct, json
@@ -87,8 +88,10 @@ class Outputs:
         return as_records(self.region_columns(served)) if served else []
 
     def outcomes(self, judged: Judged) -> list[Struct]:
-        if not judged:
-            return []
+        return as_records(self.outcome_columns(judged)) if judged else []
+
+    def outcome_columns(self, judged: Judged) -> dict[str, Column]:
+        """There must be an outcome."""
         rows, labels = judged.rows, self._config.labels
         columns: dict[str, Column] = {
             "id": [row.record.id for row in rows],
@@ -103,7 +106,7 @@ class Outputs:
             columns["default"] = [row.is_default or UNSET for row in rows]
         if labels.revise_within:
             columns["revised"] = [row.replaces is not None or UNSET for row in rows]
-        return as_records(columns | self._of_events(judged.predictions))
+        return columns | self._of_events(judged.predictions)
 
     def dead_letters(self, letters: Iterable[DeadLetter]) -> list[Raw]:
         return [Raw(letter.to_json()) for letter in letters]
@@ -126,6 +129,15 @@ def as_records(columns: Mapping[str, Column]) -> list[Struct]:
             *(each if isinstance(each, list) else each.tolist() for each in columns.values()),
         )
     ]
+
+
+@cache
+def schemas() -> dict[str, Any]:
+    """The JSON Schema of each output record and of its parts, by name."""
+    found: dict[str, Any] = json.decode(files(__package__).joinpath("outputs.schema.json").read_bytes())[
+        "$defs"
+    ]
+    return found
 
 
 @cache

@@ -9,7 +9,7 @@ from operator import itemgetter
 from msgspec.structs import replace
 
 from stream_cp.config.schema import Config
-from stream_cp.counting.totals import Sums
+from stream_cp.counting.totals import Mark
 from stream_cp.engine import steps
 from stream_cp.engine.changes import moving, resets
 from stream_cp.engine.entries import oldest, time_of
@@ -229,8 +229,7 @@ class PartitionTask:
         is_owed = had_stranded or self._owes_bookmark
         if not (is_owed or inbox.has_work() or inbox.offsets() != self.saved):
             return None
-        operator, totals = self.operator, self.operator.totals()
-        before, sums_before, expected_before = totals.tally.copy(), Sums(totals.sums), totals.expected_misses
+        operator, before = self.operator, Mark(self.operator.totals())
         outbox = Outbox(operator, self.topics, self.number)
         observations, warnings = Observations(), dict[str, str]()
         try:
@@ -251,8 +250,8 @@ class PartitionTask:
         self.saved, self._owes_bookmark = inbox.offsets(), False
         delta = self.changelog.write_delta(self._new_bookmark())
         totals = operator.totals()
-        observations.expected_misses = totals.expected_misses - expected_before
-        gains = totals.tally.since(before) | totals.sums.since(sums_before)
+        observations.expected_misses = totals.expected_misses - before.expected_misses
+        gains = before.gains(totals)
 
         def on_commit(offsets: list[int]) -> None:
             self.changelog.on_commit(offsets)

@@ -17,6 +17,7 @@ class Anomalies(Kind[AnomalyResult]):
     machine_type = AnomalyMachine
     region_type = AnomalyResult
     column_types = Kind.column_types | {"prediction": float, "p_value": float, "anomalous": bool}
+    schema_name = "flag"
     default_score = "prediction"
     takes_labels = False
     why_refused = "each score only gets a flag, so there are no classes, intervals or hosted model"

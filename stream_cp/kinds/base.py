@@ -43,6 +43,8 @@ class Kind(ABC, Generic[RegionT]):
         "pool_size": int,
         "_one_off": bool,
     }
+    # The entry of formats/outputs.schema.json that describes its own fields in the output.
+    schema_name: ClassVar[str]
     default_score: ClassVar[str]
     # The keys outside [calibration] that this kind takes and another may not. A kind refuses such a key
     # unless it lists it.
@@ -73,6 +75,9 @@ class Kind(ABC, Generic[RegionT]):
 
     # The msgspec type of what `read_json_prediction` takes. A narrow type moves checks into the JSON parser.
     json_prediction_type: ClassVar[Any] = Any
+    # The types that a client of the service is told to send. Other spellings are read too.
+    usual_prediction_type: ClassVar[Any] = float
+    usual_label_type: ClassVar[Any] = float
 
     def __init__(self, settings: Mapping[str, Any]) -> None:
         self.options = self._machine_options(settings)

@@ -27,6 +27,8 @@ class Intervals(Kind[PredictionInterval]):
     machine_type = IntervalMachine
     region_type = PredictionInterval
     column_types = Kind.column_types | {"lower": float, "upper": float, "prediction": float}
+    schema_name = "interval"
+    usual_prediction_type = float | list[float] | dict[str, float]
     default_score = "absolute"
     optional_keys = ("output.quantiles", "model.factory")
     why_refused = "it gives intervals of numbers, which have no classes"

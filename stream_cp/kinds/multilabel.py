@@ -24,6 +24,7 @@ class MultiLabelSets(Sets):
     region_type = MultiLabelSet
     optional_keys = ("events.classes",)
     label_is_a_class = False
+    usual_prediction_type, usual_label_type = dict[str, float] | list[float], list[str | int]
     why_refused = (
         "it applies one threshold to all of an event's classes, on probabilities that the event brings"
     )

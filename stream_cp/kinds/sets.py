@@ -48,6 +48,7 @@ class Sets(Kind[PredictionSet]):
     machine_type = SetMachine
     region_type: ClassVar[type[Any]] = _StoredSet
     column_types = Kind.column_types | {"includes_unknown": bool}
+    schema_name = "set"
     default_score = "lac"
     optional_keys: ClassVar[tuple[str, ...]] = ("events.classes", "output.p_values", "model.factory")
     why_refused = "it gives sets of classes, which have no ends or quantiles"
@@ -61,6 +62,8 @@ class Sets(Kind[PredictionSet]):
     size_buckets = (0, 1, 2, 3, 5, 10, 20, 50, 100, 1_000)
 
     json_prediction_type = dict[str, _Probability] | list[_Probability] | _Probability
+    usual_prediction_type: ClassVar[Any] = json_prediction_type
+    usual_label_type: ClassVar[Any] = str | int | bool
 
     def __init__(self, settings: Mapping[str, Any]) -> None:
         self._classes = tuple(map(as_class, settings["events.classes"]))

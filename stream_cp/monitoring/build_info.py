@@ -9,10 +9,12 @@ from prometheus_client.registry import Collector
 
 from stream_cp import __version__
 
+NAME_OF_BUILD = "stream_cp_build"
+
 
 class BuildInfo(Collector):
     """`stream_cp_build_info`, which is always 1."""
 
     def collect(self) -> Iterator[Metric]:
         versions = {"version": __version__, "python": python_version()}
-        yield InfoMetricFamily("stream_cp_build", "The versions of stream-cp and Python.", value=versions)
+        yield InfoMetricFamily(NAME_OF_BUILD, "The versions of stream-cp and Python.", value=versions)

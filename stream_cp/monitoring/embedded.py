@@ -1,6 +1,6 @@
 """The verdict on a calibrator or a River estimator, and its metrics under the names that the worker uses."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from itertools import product
 from typing import Any
 from weakref import WeakKeyDictionary
@@ -21,7 +21,7 @@ from stream_cp.kinds import KINDS
 from stream_cp.kinds.base import Kind
 from stream_cp.models.pipelines import last_step
 from stream_cp.monitoring import verdict as verdicts
-from stream_cp.monitoring.build_info import BuildInfo
+from stream_cp.monitoring.build_info import NAME_OF_BUILD, BuildInfo
 from stream_cp.monitoring.findings import FINDERS
 from stream_cp.monitoring.metrics import (
     BOUND_HELP,
@@ -35,13 +35,26 @@ from stream_cp.monitoring.metrics import (
 
 
 class _Models(Collector):
-    """The estimators that were exported to one registry."""
+    """The jobs and the estimators that were exported to one registry."""
 
     def __init__(self) -> None:
         self.by_name: dict[str, Any] = {}
 
-    def collect(self) -> Iterator[Metric]:
-        models = [(name, stats_of(model)) for name, model in list(self.by_name.items())]
+    def collect(self) -> Iterable[Metric]:
+        exported = [*self.by_name.items()]
+        families = {
+            each.name: each for each in self._of_models([each for each in exported if not _is_a_job(each[1])])
+        }
+        for name, job in exported:
+            for family in job.collect() if _is_a_job(job) else ():
+                samples = [each._replace(labels={"model": name, **each.labels}) for each in family.samples]
+                family.samples = []
+                if family.name != NAME_OF_BUILD:
+                    families.setdefault(family.name, family).samples += samples
+        return families.values()
+
+    def _of_models(self, exported: list[tuple[str, Any]]) -> Iterator[Metric]:
+        models = [(name, stats_of(model)) for name, model in exported]
         for counter in ("predictions", "outcomes", "expired", "alarms"):
             meaning, labels = COUNTERS[counter]
             counts = CounterMetricFamily(f"stream_cp_{counter}", meaning, labels=["model", *labels])
@@ -73,12 +86,13 @@ _collectors: WeakKeyDictionary[CollectorRegistry, _Models] = WeakKeyDictionary()
 
 
 def export_metrics(model: Any, *, name: str = "default", registry: CollectorRegistry = REGISTRY) -> None:
-    """Adds a calibrator or a River wrapper to a registry, under the label `model=name`.
+    """Adds a job, a calibrator or a River wrapper to a registry, under the label `model=name`.
 
     From now on the model keeps the statistics that its findings need. Its figures are read at each scrape,
     which may come on another thread. Exporting another model under the same name replaces the first.
     """
-    _figures(model := last_step(model))  # starts its recording
+    if not _is_a_job(model):
+        _figures(model := last_step(model))  # starts its recording
     if registry not in _collectors:
         collector = _Models()
         registry.register(collector)
@@ -92,6 +106,11 @@ def verdict(model: Any) -> dict[str, Any]:
     A model keeps the statistics for it only from the first such call, or from `export_metrics`.
     """
     return verdicts.in_brief(verdicts.verdict(stats_of(last_step(model)), live=True))
+
+
+def _is_a_job(model: Any) -> bool:
+    """A job collects its own metrics, which are a worker's."""
+    return hasattr(type(model), "collect")
 
 
 def _figures(model: Any) -> Figures:

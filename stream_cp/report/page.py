@@ -45,7 +45,7 @@ _TEMPLATES.filters.update(
 )
 
 
-def page(stats: Stats, timeline: Timeline, title: str, delay: int = 0) -> str:
+def page(stats: Stats, timeline: Timeline, title: str, delay: int = 0, *, live: bool = False) -> str:
     """The page's HTML. Its figures come from `stats`, and its plots from `timeline`. `delay` is `--delay`."""
     summary = Summary.of(stats)
     parts = {name: (own, timeline.of_variant(name)) for name, own in stats.variants.items()}
@@ -57,7 +57,7 @@ def page(stats: Stats, timeline: Timeline, title: str, delay: int = 0) -> str:
         settings=shown_settings(stats.config),
         delay=delay,
         summary=summary,
-        verdict=verdict(stats),
+        verdict=verdict(stats, live=live),
         kind=KINDS[summary.task],
         odds=1 / SIGNIFICANCE_LEVEL,
         earlier_events=timeline.totals(stats).events[0],

@@ -14,23 +14,39 @@ from stream_cp.errors import RunError
 
 # A save has the lowest format that can hold it, so that only a release that would misread it refuses it.
 # Format 2 marks a snapshot in the changelog that has deltas between its pieces. Format 3 is a delta that
-# patches the checkpoint before it. Format 4 is such a delta that is deflated.
-PLAIN, INTERLEAVED, PATCHING, DEFLATED = 1, 2, 3, 4
-VERSION = DEFLATED
+# patches the checkpoint before it. Format 4 is such a delta that is deflated. Format 5 is an entry of a
+# job's journal, which follows a snapshot in its file.
+PLAIN, INTERLEAVED, PATCHING, DEFLATED, JOURNALED = 1, 2, 3, 4, 5
+VERSION = JOURNALED
 
 MAGIC = b"SCPS"
 _HEADER = struct.Struct("<4sHII")
+HEADER_BYTES = _HEADER.size
+# How each entry of a journal begins.
+JOURNAL_MARK = _HEADER.pack(MAGIC, JOURNALED, 0, 0)[:6]
 
 
 class StateError(RunError):
     """Stored state cannot be used. The message completes a sentence whose subject is that state."""
 
 
+class TooNew(StateError):
+    """A later release wrote it."""
+
+
+class Wrapper:
+    """Makes the frames of one save, one at a time."""
+
+    def __init__(self, version: int) -> None:
+        self._version, self._checksum = version, 0
+
+    def frame(self, body: bytes) -> bytes:
+        self._checksum = crc32(body, self._checksum)
+        return _HEADER.pack(MAGIC, self._version, len(body), self._checksum) + body
+
+
 def wrap(bodies: Iterable[bytes], version: int = PLAIN) -> Iterator[bytes]:
-    checksum = 0
-    for body in bodies:
-        checksum = crc32(body, checksum)
-        yield _HEADER.pack(MAGIC, version, len(body), checksum) + body
+    return map(Wrapper(version).frame, bodies)
 
 
 class Unwrapper:
@@ -51,7 +67,7 @@ class Unwrapper:
             if magic != MAGIC or not version:
                 raise StateError("is damaged: a frame has no header")
             if version > VERSION:
-                raise StateError(f"has format {version}, and this release reads up to {VERSION}: upgrade")
+                raise TooNew(f"has format {version}, and this release reads up to {VERSION}: upgrade")
             end = _HEADER.size + length
             if len(self.unread) < end:
                 return

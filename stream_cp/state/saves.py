@@ -208,10 +208,10 @@ def write_snapshot(*sections: Section, interleaved: bool = False) -> Iterator[by
 
 
 class Reader:
-    """Reads one save from bytes that come in pieces of any size."""
+    """Reads one save from bytes in pieces of any size. Unless `may_go_on`, nothing may follow it."""
 
-    def __init__(self) -> None:
-        self._frames = frames.Unwrapper()
+    def __init__(self, *, may_go_on: bool = False) -> None:
+        self._frames, self._may_go_on = frames.Unwrapper(), may_go_on
         self._scores: dict[str, bytearray] = defaultdict(bytearray)
         self.done = False
 
@@ -236,8 +236,15 @@ class Reader:
             if not isinstance(part, Entries) and part.variant is None:
                 self.done = True
                 break
-        if self.done and self._frames.unread:
+        if self.done and self.rest and not self._may_go_on:
+            if self.rest.startswith(frames.JOURNAL_MARK):
+                raise StateError("is that of a job which runs, or was killed: start that job, and stop it")
             raise StateError("is damaged: it goes on past its end")
+
+    @property
+    def rest(self) -> bytearray:
+        """Once it is done, what it was fed past the save's end."""
+        return self._frames.unread
 
     def take_scores(self) -> dict[str, Any]:
         scores = {pool: np.frombuffer(raw, _FLOAT) for pool, raw in self._scores.items()}

@@ -8,8 +8,11 @@ from typing import Literal, Protocol, get_args
 
 from stream_cp.errors import RunError
 
-# engine/tables.py says what they hold, and engine/comparisons.py the last.
-TableName = Literal["pending", "early", "settled", "immature", "held", "revisable", "known", "compared"]
+# engine/tables.py says what they hold, but for "compared" (engine/comparisons.py) and the last two
+# (job/answers.py).
+TableName = Literal[
+    "pending", "early", "settled", "immature", "held", "revisable", "known", "compared", "regions", "outcomes"
+]
 TABLE_NAMES: tuple[TableName, ...] = get_args(TableName)
 
 # An id with its new value, or with None where it was removed.

@@ -11,7 +11,8 @@ from stream_cp.backtest.replay import Replay, batches
 from stream_cp.config.loading import load
 from stream_cp.engine import persistence
 from stream_cp.engine.operator import Operator
-from stream_cp.formats.records import Message
+from stream_cp.formats.outputs import encode
+from stream_cp.formats.records import Message, Record
 from tests.engine.driver import encoded, messages
 from tests.golden import label_rules
 from tests.golden.cases import CASES, stream
@@ -93,6 +94,25 @@ def one_at_a_time(host, name, seed):
 @given(seed=st.integers(0, 1), cuts=cuts)
 def test_outputs_and_state_are_equal_wherever_batches_are_cut(host, name, seed, cuts):
     assert host(name, seed, cuts) == one_at_a_time(host, name, seed)
+
+
+@pytest.mark.parametrize("timed", [True, False])
+@pytest.mark.parametrize("name", [*CASES, *label_rules.CASES])
+def test_an_open_batch_gives_what_a_whole_one_does(name, timed):
+    def run(apply):
+        operator = Operator(load(None, settings_of(name)), timed=timed)
+        decoded = map(operator.decode, pieces(name, 0, range(0, 3 * EVENTS, 45)))
+        usable = ([each for each in records if type(each) is Record] for records in decoded)
+        results = [apply(operator, records) for records in usable]
+        return [[*map(encode, each.records(dead_letters=False))] for each in results], state(operator)
+
+    def in_pairs(operator, records):
+        operator.begin_open(len(records))
+        for start in range(0, len(records), 2):
+            operator.join_more(records[start : start + 2])
+        return operator.end_open()
+
+    assert run(in_pairs) == run(Operator.apply)
 
 
 def test_the_records_before_a_read_error_are_still_given():

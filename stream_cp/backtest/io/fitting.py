@@ -1,7 +1,7 @@
 """Fits a config to the first records of an input, and warns of what they show that the config lacks."""
 
 import json
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from typing import Any
 
@@ -54,19 +54,26 @@ def _parsed(messages: Iterable[Message]) -> Iterator[tuple[dict[str, Any], Messa
                 return
 
 
-def with_label_paths(config: Config, events: Sample, labels: Sample) -> Config:
-    """The config, with the paths of a labels file's columns.
+def label_paths(config: Config, has: Callable[..., bool]) -> Labels:
+    """`[labels]`, for a table of labels. `has` says whether that has some columns.
 
-    A labels file may name its columns as the events do, where `[labels]` does not name them.
+    It may name its columns as the events do, where `[labels]` does not name them.
     """
     own, default = config.labels, Labels()
-    if own.id == default.id and labels.has(*config.events.ids):
+    if own.id == default.id and has(*config.events.ids):
         own = replace(own, id=config.events.id)
-    if own.label == default.label and labels.has(config.events.label):
+    if own.label == default.label and has(config.events.label):
         own = replace(own, label=config.events.label)
-    if own.time is None and (time := config.events.time) and time not in own.ids and labels.has(time):
-        warn(f"{labels.name}: {time!r} is taken as the time at which a label came; if not, set labels.time")
+    if own.time is None and (time := config.events.time) and time not in own.ids and has(time):
         own = replace(own, time=time, time_format=config.events.time_format)
+    return own
+
+
+def with_label_paths(config: Config, events: Sample, labels: Sample) -> Config:
+    """The config, with the paths of a labels file's columns."""
+    own = label_paths(config, labels.has)
+    if (time := own.time) != config.labels.time:
+        warn(f"{labels.name}: {time!r} is taken as the time at which a label came; if not, set labels.time")
     needed = [(events, "events.id", path) for path in config.events.ids]
     needed += [(labels, "labels.id", path) for path in own.ids] + [(labels, "labels.label", own.label)]
     for sample, key, path in needed + [(labels, "labels.time", own.time)] * bool(own.time):

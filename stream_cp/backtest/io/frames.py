@@ -44,7 +44,7 @@ class FrameSource(Source):
         is_copied = self.frame.implementation.is_pandas_like()  # by `_eager`
         return (self.frame if is_copied else self.frame[np.arange(len(self.frame))]).to_native()
 
-    def _batches(self) -> Batches:
+    def batches(self) -> Batches:
         rows = TypedRows(self.frame.columns, self.name, self._reading, first_row=0)
         frame = self.frame[:, rows.wanted]
         step = rows_at_a_time(frame)

@@ -63,7 +63,7 @@ class FileSource(Source):
             return int(self._share * (self.size or 0))
         return int(self._raw.tell()) if self.size and not self._raw.closed else self.size or 0
 
-    def _batches(self) -> Batches:
+    def batches(self) -> Batches:
         try:
             if self._parts:
                 yield from _reader("parquet").of_folder(

@@ -63,10 +63,10 @@ class Source(ExitStack, ABC):
         return max(self._latest, BATCH_SIZE) if self.size else max(length_hint(self._unread), 1)
 
     def __iter__(self) -> Iterator[Message]:
-        return chain.from_iterable(map(self._begin, self._batches()))
+        return chain.from_iterable(map(self._begin, self.batches()))
 
     @abstractmethod
-    def _batches(self) -> Batches: ...
+    def batches(self) -> Batches: ...
 
     def _begin(self, batch: list[Message]) -> Iterator[Message]:
         self._latest, self._unread = len(batch), iter(batch)

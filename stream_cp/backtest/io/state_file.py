@@ -27,7 +27,7 @@ def load(path: Path, replay: Replay) -> Interruption | None:
     if not path.exists():
         return None
     bookmark = msgspec.convert(restore(path, replay.operator), Bookmark)
-    with _naming(path):
+    with naming(path):
         resets.check(replay.operator)
     replay.resume(bookmark)
     return bookmark.interruption
@@ -36,7 +36,7 @@ def load(path: Path, replay: Replay) -> Interruption | None:
 def restore(path: Path, operator: Operator) -> Any:
     """Loads the file into a new operator, and gives its bookmark."""
     loader = persistence.Loader(operator)
-    with _pieces(path) as pieces:
+    with pieces_of(path) as pieces:
         for data in pieces:
             loader.feed(data)
         if not loader.done:
@@ -53,7 +53,7 @@ def is_one(path: Path) -> bool:
 
 
 def checkpoint(path: Path) -> Checkpoint:
-    with _pieces(path) as pieces:
+    with pieces_of(path) as pieces:
         return read_checkpoint(pieces)
 
 
@@ -68,13 +68,13 @@ def save(path: Path, replay: Replay, interruption: Interruption | None = None) -
 
 
 @contextmanager
-def _pieces(path: Path) -> Iterator[Iterator[bytes]]:
-    with _naming(path), path.open("rb") as file:
+def pieces_of(path: Path) -> Iterator[Iterator[bytes]]:
+    with naming(path), path.open("rb") as file:
         yield iter(lambda: file.read(2**20), b"")
 
 
 @contextmanager
-def _naming(path: Path) -> Iterator[None]:
+def naming(path: Path) -> Iterator[None]:
     try:
         yield
     except StateError as error:

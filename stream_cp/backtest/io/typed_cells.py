@@ -51,6 +51,10 @@ def _hold_only_numbers(cells: list[Any], *, are_maps: bool) -> bool:
 
 def plain_value(value: Any, depth: int = 0) -> Any:
     """A value of any type that a cell can hold. NaN, its like and blank text are missing."""
+    if type(value) is float:
+        return value if value == value else None
+    if type(value) is str and value.isascii():
+        return value.strip() or None
     if value is None or type(value).__name__ in _MISSING_TYPES:
         return None
     if isinstance(value, (float, Decimal)):

@@ -10,7 +10,7 @@ from typing import Any
 from msgspec import Struct, structs
 
 from stream_cp.conformal import rule
-from stream_cp.conformal.machines.base import ConfidenceMachine, Judgement, Status, status_at
+from stream_cp.conformal.machines.base import ConfidenceMachine, Judgement, Status, as_dict, status_at
 from stream_cp.conformal.options import AnomalyOptions, Share, check_each, names_of
 from stream_cp.conformal.pools.adaptation import AutoRadius, Offers
 from stream_cp.conformal.pools.settings import PoolSettings
@@ -38,6 +38,12 @@ class AnomalyResult(Struct, frozen=True, array_like=True, gc=False):
     _pooled: bool = True  # its score will join a pool
     _own: bool | None = None  # for adaptation: the pool's own flag, if another was served
     _offers: tuple[Offers, ...] = ()  # for adaptation: the pool's
+
+    def to_dict(self) -> dict[str, Any]:
+        """Its fields as on the regions topic, ready for JSON."""
+        return as_dict(
+            self, {"prediction": self.prediction, "p_value": self.p_value, "anomalous": self.anomalous}
+        )
 
     def _status_of(self, label: Any) -> Status:
         return self.status

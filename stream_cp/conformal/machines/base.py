@@ -27,7 +27,7 @@ from stream_cp.conformal.pools.strata import Status as Status
 from stream_cp.conformal.pools.strata import Strata
 from stream_cp.conformal.sharpening.base import Sharpeners
 from stream_cp.conformal.storage import Key, Saved
-from stream_cp.conformal.values import check_group
+from stream_cp.conformal.values import check_group, plain
 
 
 class Region(Protocol):
@@ -89,6 +89,14 @@ class Judgements(NamedTuple):
 
 
 _NO_JUDGEMENTS = Judgements(np.empty(0, bool), np.empty(0, object), np.empty(0), np.empty(0, object))
+
+
+def as_dict(region: Any, own: dict[str, Any]) -> dict[str, Any]:
+    """A region's `own` fields and those that every region has, in JSON's types, without any that is None."""
+    fields = own | {
+        name: getattr(region, name) for name in ("group", "confidence_level", "pool_size", "status")
+    }
+    return {name: plain(value) for name, value in fields.items() if value is not None}
 
 
 def status_for(region: Region, label: Any) -> Status:

@@ -3,13 +3,13 @@
 from collections.abc import Hashable, Mapping
 from fractions import Fraction
 from functools import partial
-from math import inf
+from math import inf, isfinite
 from typing import Any
 
 from msgspec import Struct, structs
 
 from stream_cp.conformal import rule
-from stream_cp.conformal.machines.base import ConfidenceMachine, Judgement, Status, status_at
+from stream_cp.conformal.machines.base import ConfidenceMachine, Judgement, Status, as_dict, status_at
 from stream_cp.conformal.options import IntervalOptions, Share, check_each, names_of
 from stream_cp.conformal.pools.adaptation import AutoRadius, Offers
 from stream_cp.conformal.pools.settings import PoolSettings, auto_window
@@ -51,6 +51,12 @@ class PredictionInterval(Struct, frozen=True, array_like=True, gc=False):
     @property
     def width(self) -> float:
         return self.upper - self.lower if self.lower < self.upper else 0.0
+
+    def to_dict(self) -> dict[str, Any]:
+        """Its fields as on the regions topic, ready for JSON. An infinite end is None."""
+        ends = {"lower": self.lower, "upper": self.upper}
+        own = {"prediction": self.prediction, "adjusted": self.adjusted, "empty": self.empty or None}
+        return as_dict(self, own) | {name: end if isfinite(end) else None for name, end in ends.items()}
 
     def _status_of(self, label: Any) -> Status:
         return self.status

@@ -8,7 +8,7 @@ from typing import Any
 from msgspec import Struct, structs
 
 from stream_cp.conformal import rule
-from stream_cp.conformal.machines.base import ConfidenceMachine, Judgement, Status, status_at
+from stream_cp.conformal.machines.base import ConfidenceMachine, Judgement, Status, as_dict, status_at
 from stream_cp.conformal.options import SetOptions, Share, check_each, names_of
 from stream_cp.conformal.pools.adaptation import AutoLevel, Offers
 from stream_cp.conformal.pools.settings import PoolSettings
@@ -62,6 +62,11 @@ class PredictionSet(Struct, frozen=True, array_like=True):
     @property
     def empty(self) -> bool:
         return not self
+
+    def to_dict(self) -> dict[str, Any]:
+        """Its fields as on the regions topic, ready for JSON."""
+        maps = {"p_values": self.p_values, "adjusted": self.adjusted}
+        return as_dict(self, {"set": self.labels, "includes_unknown": self.includes_unknown, **maps})
 
     def _status_of(self, label: Any) -> Status:
         """The status of this label's pool. A set can be warming up for one class and miss another."""

@@ -1,0 +1,1 @@
+"""The host that answers calls in a user's own process: `stream_cp.Job`, and what `stream-cp serve` runs."""

@@ -1,0 +1,1 @@
+"""`stream-cp serve`: a job behind HTTP. Its modules need the extra `serve`."""
