@@ -10,7 +10,9 @@ from packaging.utils import canonicalize_name
 from tests.pages import ROOT
 
 PROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
-EXTRAS = {name: each for name, each in PROJECT["optional-dependencies"].items() if name not in ("all", "dev")}
+# Spark is too large for `all`, and is tested in a venv of its own.
+APART = ("all", "dev", "spark")
+EXTRAS = {name: each for name, each in PROJECT["optional-dependencies"].items() if name not in APART}
 # Those of the product and of its extras, by the library's name.
 REQUIREMENTS = {
     canonicalize_name(requirement.name): requirement

@@ -8,7 +8,7 @@ import stream_cp
 
 LAYERS = [
     ["cli"],
-    ["check"],
+    ["check", "spark"],
     ["serve"],
     ["job"],
     ["backtest"],

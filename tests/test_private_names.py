@@ -24,6 +24,8 @@ PUBLIC_MODULES = {
     *("matplotlib.axes", "matplotlib.figure", "matplotlib.ticker", "msgspec.structs", "numpy.typing"),
     *("prometheus_client.core", "prometheus_client.registry", "pyarrow.compute", "pyarrow.csv"),
     "pyarrow.parquet",
+    *(f"pyspark.{name}" for name in ("ml.functions", "ml.linalg", "sql", "sql.types")),
+    "pyspark.sql.streaming.stateful_processor",
     *(f"rich.{name}" for name in ("console", "filesize", "live", "progress", "table", "text")),
     *("river.compose", "river.exceptions", "river.metrics.base"),
     *("scipy.spatial.distance", "scipy.special", "sklearn.exceptions", "sklearn.utils.validation"),
