@@ -6,13 +6,14 @@ PRODUCT := .venv/has-product
 TOOLS := .venv/has-tools
 PEERS := .venv/bench/has-peers
 QUIX := .venv/quix/has-quix
+SPARK := .venv/spark/has-spark
 # The earlier commits that the benchmarks compare with. benchmarks/speed/versions.py names the same folders.
 RELEASES := .venv/bench/release-8c40f05/installed .venv/bench/release-22432cd/installed
 
 QUICK := not broker and not slow and not long
 
-.PHONY: demo test test-long test-quick test-versions test-lowest test-newest constraints lint docs broker stack \
-	picture chaos debezium fuzz bench help compiled
+.PHONY: demo test test-long test-quick test-spark test-versions test-lowest test-newest constraints lint docs \
+	broker stack picture chaos debezium fuzz bench help compiled
 
 demo: $(PRODUCT)  ## Real data through stream-cp, with no broker
 	@$(BIN)/stream-cp demo
@@ -26,6 +27,10 @@ test-long: compiled  ## The longest tests, which make test leaves out
 
 test-quick: compiled  ## The tests that need no broker and no long simulation
 	$(BIN)/pytest --numprocesses 2 --dist worksteal -m "$(QUICK)"
+
+test-spark: $(SPARK)  ## stream_cp.spark on a real local Spark, in a venv of its own; needs Java 17 or later
+	.venv/spark/bin/python -m compileall -q stream_cp
+	.venv/spark/bin/pytest tests/spark
 
 test-versions: test-lowest test-newest  ## The README's examples and the quick tests, on both of these:
 
@@ -104,6 +109,11 @@ $(TOOLS): pyproject.toml
 	$(PYTHON) -m venv .venv
 	$(BIN)/pip install --quiet --editable '.[dev]'
 	@touch $@ $(PRODUCT)
+
+$(SPARK): pyproject.toml
+	$(PYTHON) -m venv $(@D)
+	$(@D)/bin/pip install --quiet --editable '.[spark]' hypothesis pytest
+	@touch $@
 
 $(PEERS): pyproject.toml benchmarks/requirements.txt
 	$(PYTHON) -m venv $(@D)
