@@ -39,6 +39,7 @@ nav:
       - choosing.md
       - sharpen.md
       - labels.md
+      - spark.md
   - Check the result:
       - verdict.md
       - report.md

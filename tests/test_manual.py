@@ -37,7 +37,8 @@ def cases(find):
 
 def python_of(text):
     """A page's blocks go together, since each may use the names of those above it."""
-    return [found] if (found := blocks(text, "python")) else []
+    needs_spark = "from stream_cp.spark import" in text  # tests/spark runs those
+    return [found] if (found := blocks(text, "python")) and not needs_spark else []
 
 
 def command_lines(text):
