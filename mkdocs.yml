@@ -39,12 +39,14 @@ nav:
       - choosing.md
       - sharpen.md
       - labels.md
-      - spark.md
   - Check the result:
       - verdict.md
       - report.md
       - guarantees.md
       - bounds.md
+  - Run without Kafka:
+      - serving.md
+      - spark.md
   - Run on Kafka:
       - kafka.md
       - deploying.md

@@ -73,6 +73,8 @@ if TYPE_CHECKING:
 else:
 
     def __getattr__(name):
+        if name == "spark":
+            return import_module("stream_cp.spark")
         if name not in _ON_FIRST_USE:
             raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
         return getattr(import_module(f"stream_cp.{_ON_FIRST_USE[name]}"), name)

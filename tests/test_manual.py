@@ -22,7 +22,7 @@ from tests.pages import PAGES, ROOT, anchors, blocks, code, links, session, show
 
 FORMATS = (ROOT / "docs" / "formats.md").read_text()
 COMMANDS = get_command(app).commands
-NEED_A_BROKER = {"run", "check", "resend"}
+NEED_A_SERVER = {"run", "check", "resend", "serve"}
 MADE_BY_THE_TUTORIAL = {"examples/tutorial/data", "examples/tutorial/rules.yml"}
 
 every_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
@@ -95,11 +95,11 @@ def test_toml_loads_as_a_config(block, tmp_path, monkeypatch):
 def test_a_command_runs_or_at_least_parses(line, in_a_clone):
     name, *arguments = shlex.split(line, comments=True)
     has_a_placeholder = any(word.isupper() for word in arguments)
-    if not arguments and name in {"replay", "compare", "state", *NEED_A_BROKER}:  # these cannot run bare
+    if not arguments and name in {"replay", "compare", "state", *NEED_A_SERVER}:  # these cannot run bare
         assert output_of(f"{name} --help")
     elif has_a_placeholder:
         COMMANDS[name].make_context(name, arguments)
-    elif name in NEED_A_BROKER and "--help" not in arguments:
+    elif name in NEED_A_SERVER and "--help" not in arguments:
         given = COMMANDS[name].make_context(name, arguments).params
         load(ROOT / given["config"], given["overrides"] or [])
     else:

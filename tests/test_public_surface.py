@@ -63,6 +63,7 @@ CALLS = {
         "sharpen=False, smoothed=False, seed=0, freeze_after=10000000, pac_risk=None, window_size=None, "
         "adapt=None, step=None, fallback=False, max_groups=1000)"
     ),
+    "Job": "(config, *, warm_start=None)",
     "MultiLabelCalibrator": (
         "(confidence_level=0.95, *, smoothed=False, seed=0, freeze_after=10000000, pac_risk=None, "
         "window_size=None, adapt=None, step=None, fallback=False, max_groups=1000, classes=None)"
@@ -166,8 +167,13 @@ MEMBERS = {
         "prediction",
         "status",
         "tau",
+        "to_dict()",
         "upper",
         "width",
+    },
+    "Job": {
+        *("predict(event)", "label(label)", "predict_many(events)", "label_many(labels)"),
+        *("summary()", "report(path)", "collect()", "close()"),
     },
     "PredictionIntervals": {"lower", "upper"},
     "PredictionSet": {
@@ -184,6 +190,7 @@ MEMBERS = {
         "prediction",
         "status",
         "tau",
+        "to_dict()",
     },
     "PredictionSets": {"classes", "includes_unknown", "mask"},
     "RegionSize": OF_A_METRIC,
@@ -239,6 +246,7 @@ COMMANDS = {
     "compare": OF_A_BACKTEST | {"--try"},
     "run": {"CONFIG", "--warm-start", "--json-logs", "--set"},
     "check": {"CONFIG", "--records=20000", "--set"},
+    "serve": {"CONFIG", "--address", "--warm-start", "--json-logs", "--set"},
     "resend": {"CONFIG", "--set"},
     "state": {"SOURCE", "--id", "--set", "--json"},
     "plan": {
@@ -494,6 +502,7 @@ def make(name):
         "ConformalForecaster": lambda: stream_cp.ConformalForecaster(time_series.HoltWinters(1), horizon=1),
         "ConformalClassifier": lambda: stream_cp.ConformalClassifier(Echo()),
         "ConformalRegressor": lambda: stream_cp.ConformalRegressor(LastLabel()),
+        "Job": lambda: stream_cp.Job({"task": "regression"}),
         "PredictionInterval": lambda: stream_cp.IntervalCalibrator().predict(0),
         "PredictionSet": lambda: stream_cp.SetCalibrator().predict(0),
         "PredictionIntervals": lambda: stream_cp.IntervalCalibrator().predict_many([0]),
@@ -516,7 +525,7 @@ def test_the_members(name):
     assert members(make(name)) == MEMBERS[name]
 
 
-@pytest.mark.parametrize("name", sorted(CALLS.keys() & MEMBERS.keys()))
+@pytest.mark.parametrize("name", sorted(CALLS.keys() & MEMBERS.keys() - {"Job"}))
 def test_arguments_are_kept_as_attributes(name):
     instance = make(name)
     assert set(inspect.signature(type(instance)).parameters) <= set(dir(instance))
@@ -529,7 +538,8 @@ def test_the_members_of_a_backtest():
 
 def test_the_members_of_the_results_that_have_no_public_class():
     assert members(stream_cp.AnomalyCalibrator().predict(0)) == {
-        *("p_value", "anomalous", "confidence_level", "pool_size", "status", "prediction", "tau", "group")
+        *("p_value", "anomalous", "confidence_level", "pool_size", "status", "prediction", "tau", "group"),
+        "to_dict()",
     }
     distribution = stream_cp.IntervalCalibrator(score="signed").predict_distribution(0)
     assert members(distribution) == MEMBERS["PredictionInterval"] | {"cdf(y)", "quantile(q)"}

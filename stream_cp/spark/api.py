@@ -5,7 +5,7 @@ from math import ceil
 from pyspark.sql import DataFrame
 
 from stream_cp.backtest.api import ConfigSource
-from stream_cp.errors import RunError, UsageError
+from stream_cp.errors import as_value_errors
 from stream_cp.spark import batch, reading, regions, rows, settings, streaming
 from stream_cp.spark.routing import Router
 from stream_cp.spark.task import Task
@@ -33,10 +33,8 @@ def calibrate(frame: DataFrame, config: ConfigSource) -> DataFrame:
     """
     if not hasattr(frame, "isStreaming"):
         raise TypeError(f"expected a Spark DataFrame, not {type(frame)}: stream_cp.replay takes other frames")
-    try:
+    with as_value_errors():
         checked = settings.for_frame(config, frame.columns, is_stored=frame.isStreaming)
-    except (UsageError, RunError) as error:
-        raise ValueError(str(error)) from None
     if frame.isStreaming:
         run, shares = streaming.run, STREAM_SHARES
     else:

@@ -1,6 +1,7 @@
-"""The Kafka steps of docs/tutorial.md, on a broker. test_manual.py runs the steps before them."""
+"""The live steps of docs/tutorial.md. test_manual.py runs the steps before them."""
 
 import json
+import re
 import shutil
 import subprocess
 import sys
@@ -12,8 +13,20 @@ from tests.kafka.conftest import address, java, need  # noqa: F401
 from tests.kafka.deployment import WorkerProcess
 from tests.kafka.prometheus import write_rules
 from tests.pages import ROOT
+from tests.serve.service import Service
 
 FOLDER = ROOT / "examples" / "tutorial"
+
+
+def test_the_service_answers_as_shown(tmp_path):
+    text = (ROOT / "docs" / "tutorial.md").read_text()
+    steps = re.findall(r"\$ curl -d '(.*)' 127.0.0.1:8464(\S+)\n(.*)", text)
+    assert len(steps) == 2
+    for _ in range(2):
+        options = f"--warm-start={FOLDER.parent / 'deliveries.csv'}", f"--set=state.directory={tmp_path}"
+        with Service(FOLDER / "config.toml", *options) as service:
+            for body, path, shown in steps:
+                assert service.post(path, body.encode()) == json.loads(shown)
 
 
 @pytest.mark.long
