@@ -246,7 +246,7 @@ COMMANDS = {
     "compare": OF_A_BACKTEST | {"--try"},
     "run": {"CONFIG", "--warm-start", "--json-logs", "--set"},
     "check": {"CONFIG", "--records=20000", "--set"},
-    "serve": {"CONFIG", "--address", "--warm-start", "--json-logs", "--set"},
+    "serve": {"CONFIG", "--address=127.0.0.1:8464", "--warm-start", "--json-logs", "--set"},
     "resend": {"CONFIG", "--set"},
     "state": {"SOURCE", "--id", "--set", "--json"},
     "plan": {

@@ -77,8 +77,9 @@ def _access(address: str) -> tuple[str, int, str | None]:
     if token is None and is_loopback(name):
         return name, port, None
     if len(token := (token or "").strip()) < SHORTEST_TOKEN:
+        cause = "the token is too short" if TOKEN_VARIABLE in os.environ else f"{name} is not loopback"
         raise UsageError(
-            f"to listen on {name}, set {TOKEN_VARIABLE} to a secret of at least {SHORTEST_TOKEN} characters,"
+            f"{cause}: set {TOKEN_VARIABLE} to a secret of at least {SHORTEST_TOKEN} characters,"
             " such as `openssl rand -hex 16` prints"
         )
     return name, port, token

@@ -9,6 +9,7 @@ from itertools import repeat
 from math import exp, inf
 from numbers import Integral, Real
 from operator import is_
+from pathlib import PurePath
 from typing import Any
 
 import numpy as np
@@ -265,6 +266,8 @@ def plain(value: Any) -> Any:
         return {str(name): plain(item) for name, item in value.items()}
     if isinstance(value, (list, tuple)):
         return [*map(plain, value)]
+    if isinstance(value, PurePath):
+        return str(value)
     if isinstance(value, timedelta):
         return f"{value.total_seconds():f}s"
     return value.tolist() if hasattr(value, "tolist") else value  # NumPy's arrays and scalars

@@ -20,8 +20,7 @@ from stream_cp.engine.entries import pack
 from stream_cp.engine.operator import Operator
 from stream_cp.formats.outputs import Column
 from stream_cp.formats.records import Record
-from stream_cp.job.recent import Answer, Recent
-from stream_cp.state.memory import MemoryTable
+from stream_cp.job.recent import Answer, Recent, answer_at
 
 # Unless `labels.max_settled` is set, the regions take at most so much memory, and so do the outcomes.
 _MOST_BYTES = 2**26
@@ -53,31 +52,53 @@ class Answers:
             )
             if len({*keys}) == len(keys) and kept.blocks.keys().isdisjoint(keys):
                 continue
-            latest = {key: kept.digest_of(key) for key in keys}
-            for at, key, digest in zip(places, keys, self._digests(own, of_events=of_events), strict=True):
-                if latest[key] == digest:
+            digests = self._digests(own, of_events=of_events)
+            latest, last = {key: kept.digest_of(key) for key in keys}, dict(zip(keys, digests, strict=True))
+            settled = {key for key in last if last[key] == latest[key]}  # this call would end as it began
+            for at, key, digest in zip(places, keys, digests, strict=True):
+                if key in settled or latest[key] == digest:
                     found.add(at)
                 latest[key] = digest
         return found
 
-    def keep_regions(self, columns: dict[str, Column], events: Sequence[Record]) -> None:
-        """An outcome that an id still has is that of an earlier event."""
-        keys = [*map(self._key, events)]
-        self._regions.keep(keys, self._digests(events, of_events=True), _listed(columns))
-        self._outcomes.forget(columns["id"])
+    def outdated(self, records: Sequence[Record]) -> set[str]:
+        """The ids whose kept label the join does not hold, so that it is not for an event still to come."""
+        tables = self._operator.tables
+        return {
+            id
+            for id in self._outcomes.blocks.keys() & map(_ID, filter(_IS_EVENT, records))
+            if not any(id in queue or id in queue.table for queue in (tables.early, tables.known))
+        }
+
+    def keep_regions(self, columns: dict[str, Column], events: Sequence[Record], outdated: set[str]) -> None:
+        self._regions.keep([*map(self._key, events)], self._digests(events, of_events=True), _listed(columns))
+        self._outcomes.forget(outdated)
 
     def keep_outcomes(self, columns: dict[str, Column], labels: Sequence[Record]) -> None:
-        self._outcomes.keep([*map(_ID, labels)], self._digests(labels, of_events=False), _listed(columns))
+        kept, ids, digests = self._outcomes, [*map(_ID, labels)], self._digests(labels, of_events=False)
+        lists = _listed(columns)
+        if "variant" in lists:  # a label's outcomes are kept together, though they may come apart
+            found: dict[tuple[str, int], dict[str, Answer]] = {}
+            for row, (id, digest) in enumerate(zip(ids, digests, strict=True)):
+                earlier = kept.answers_of(id) if kept.digest_of(id) == digest else []
+                own = found.pop((id, digest), None) or {each["variant"]: each for each in earlier}
+                found[id, digest] = own | {lists["variant"][row]: answer_at(lists, row)}
+            rows = [(*key, each) for key, own in found.items() for each in own.values()]
+            ids, digests, answers = map(list, zip(*rows, strict=True))
+            lists = _listed(as_columns(answers))
+        kept.keep(ids, digests, lists)
 
-    def keep_labels(self, labels: Sequence[Record]) -> None:
-        """Notes labels that have judged nothing. The outcome of an earlier one stands."""
-        kept, first = self._outcomes, []
-        for label in labels:
-            if standing := kept.answers_of(label.id):
-                self.keep_outcomes(as_columns(standing), [label] * len(standing))
-            else:
-                first.append(label)
-        kept.keep([*map(_ID, first)], self._digests(first, of_events=False), {})
+    def keep_unanswered(self, records: Iterable[Record]) -> None:
+        """Notes duplicate events, and labels that have judged nothing. An earlier answer stands."""
+        first = []
+        for record in records:
+            if standing := self.of(record):
+                kept, key = (self._regions, self._key) if record.is_event else (self._outcomes, _ID)
+                digests = self._digests([record] * len(standing), of_events=record.is_event)
+                kept.keep([key(record)] * len(standing), digests, _listed(as_columns(standing)))
+            elif not record.is_event:
+                first.append(record)
+        self._outcomes.keep([*map(_ID, first)], self._digests(first, of_events=False), {})
 
     def of(self, record: Record) -> list[Answer]:
         """An event's region, or a label's outcomes, as far as they are kept."""
@@ -101,8 +122,7 @@ class Answers:
         if not (prediction := pending.get(event.id) or next(iter(stored), None)):
             return []
         served = Served.of(operator.kind, [replace(prediction, event=event, audit=True)])
-        (alone := Recent(MemoryTable())).keep([""], [0], _listed(operator.outputs.region_columns(served)))
-        return alone.answers_of("")
+        return [answer_at(_listed(operator.outputs.region_columns(served)), 0)]
 
 
 def as_columns(answers: Sequence[Answer]) -> dict[str, Column]:

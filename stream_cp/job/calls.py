@@ -5,16 +5,17 @@ from typing import Any
 
 from msgspec import Struct, structs
 
-from stream_cp.backtest.io import fitting
+from stream_cp.backtest.io import fitting, header
 from stream_cp.backtest.io.frames import FrameSource
 from stream_cp.backtest.io.sources import Reading
-from stream_cp.config.schema import Config
+from stream_cp.config.schema import Config, Events
 from stream_cp.engine.operator import Operator
 from stream_cp.errors import UsageError
 from stream_cp.formats.codec import Codec, Decoded
-from stream_cp.formats.decoding import Decoder
+from stream_cp.formats.decoding import Decoder, Paths
 from stream_cp.formats.outputs import DeadLetter
-from stream_cp.formats.parsing import Tombstone
+from stream_cp.formats.parsing import Tombstone, parse
+from stream_cp.formats.predictions import ALL_FIELDS
 from stream_cp.formats.records import BadRecord, Message, Record
 
 
@@ -34,7 +35,13 @@ class Reader:
 
     def __init__(self, operator: Operator) -> None:
         self._config, self._kind, self._codec = operator.config, operator.kind, operator.codec
-        self._decoder = Decoder(operator.config, operator.kind)
+        config = self._config
+        self._decoder = Decoder(config, self._kind)
+        # As in a backtest, a hosted model's features may be the event's own fields.
+        is_open = config.model.factory and config.events.features == Events().features
+        flat = structs.replace(config, events=structs.replace(config.events, features=ALL_FIELDS))
+        self._flat = Decoder(flat, self._kind) if is_open else self._decoder
+        self._label_time = Paths(config.labels, self._kind, ()).time if config.labels_have_times else None
 
     def of_calls(self, calls: Sequence[Call]) -> list[Decoded]:
         return [
@@ -50,7 +57,12 @@ class Reader:
         for rows in FrameSource(frame, Reading([config], of_labels=are_labels, labels_apart=True)).batches():
             records = codec.decode(rows)
             for at, record in enumerate(records):
-                if not (are_labels or (type(record) is Record and record.is_event)):
+                is_usual = (
+                    type(record) is Record
+                    and record.is_event
+                    and not (self._label_time and record.label is not None)
+                )
+                if not (are_labels or is_usual):
                     records[at] = self._one(rows[at], is_label=False)
                 elif time and type(record) is Record and record.time is None:
                     record.time = time
@@ -60,7 +72,7 @@ class Reader:
         try:
             if is_label and not self._kind.takes_labels:
                 raise BadRecord("bad_label", self._takes_no_labels)
-            return self._decoder.decode_label(message) if is_label else self._decoder.decode_event(message)
+            return self._decoder.decode_label(message) if is_label else self._event(message)
         except Tombstone:
             return (
                 None
@@ -72,10 +84,23 @@ class Reader:
         except UsageError as error:  # which would stop a worker, since a topic has nobody to answer
             return DeadLetter.of(message.source, BadRecord("undecodable", error))
 
+    def _event(self, message: Message) -> Record:
+        is_nested = self._flat is self._decoder or Events().features in parse(message)
+        event = (self._decoder if is_nested else self._flat).decode_event(message)
+        if (field := self._label_time) and event.label is not None:
+            found = field.find(parse(message), message)
+            if found is not None and field.accept(found) > (event.time or 0):  # it would leak the future
+                cause = f"by {field.path!r} it was not known yet: leave it out, and send it as a label"
+                raise BadRecord("bad_label", f"{self._config.events.label!r}: {cause}")
+        return event
+
     def _for_labels_in(self, columns: Sequence[str]) -> Config:
         if not self._kind.takes_labels:
             raise UsageError(self._takes_no_labels)
-        labels = fitting.label_paths(self._config, lambda *paths: {*paths} <= {*columns})
+        labels = fitting.label_paths(
+            self._config,
+            lambda *paths: all(any(header.is_among(name, [path]) for name in columns) for path in paths),
+        )
         return structs.replace(self._config, labels=labels)
 
     @property

@@ -96,7 +96,7 @@ class Desk:
             record.may_correct = False  # a worker would stop. Here the answer shows which label stands
         predicted = operator.with_predictions([*given])
         records = [each for each in predicted if type(each) is Record] if operator.model else given
-        results = None
+        results, outdated = None, self.answers.outdated(given)
         if stays_open:
             if not self.open_records:
                 operator.begin_open(2 * BATCH_RECORDS)
@@ -107,7 +107,7 @@ class Desk:
         refusals = self._refusals(predicted, served, letters)
         if not stays_open:
             results = operator.count(served, judged, letters)
-        columns = self._keep(given, predicted, served, judged, refusals)
+        columns = self._keep(given, predicted, served, judged, refusals, outdated)
         if results:
             self._on_batch(operator, results)
         return refusals, columns
@@ -136,6 +136,7 @@ class Desk:
         served: Served,
         judged: Judged,
         refused: Container[int],
+        outdated: set[str],
     ) -> dict[str, Column] | None:
         """Keeps the answers, and gives `Taken.columns`. The join took `records` for those `given`."""
         outputs, answers, whole = self.operator.outputs, self.answers, None
@@ -146,19 +147,16 @@ class Desk:
             else:
                 as_given = dict(zip(map(id, records), given, strict=True))
                 events = [as_given[id(row.event)] for row in served.rows]
-            answers.keep_regions(columns, events)
+            outdated = outdated and outdated & {row.event.id for row in served.rows if row.awaited}
+            answers.keep_regions(columns, events, outdated)
         judges = [row.record for row in judged.rows]
         if judges and self.operator.kind.takes_labels:
             answers.keep_outcomes(columns := outputs.outcome_columns(judged), judges)
             if not served and len(judges) == len(given) and all(map(is_, judges, given)):
                 whole = columns
         if whole is None:
-            done = {*map(id, judges)}
-            answers.keep_labels(
-                [
-                    each
-                    for at, each in enumerate(given)
-                    if not (at in refused or each.is_event or id(each) in done)
-                ]
+            done = {*map(id, judges), *(id(row.event) for row in served.rows)}
+            answers.keep_unanswered(
+                each for at, each in enumerate(given) if not (at in refused or id(records[at]) in done)
             )
         return whole

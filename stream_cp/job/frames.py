@@ -22,6 +22,8 @@ _FLAGS = ("default", "revised")
 @without_collecting()
 def answers_for(frame: Any, host: Host, *, are_labels: bool) -> Any:
     """A row for each answer. A bad row gets a warning, and rows from a pandas frame keep their index."""
+    if isinstance(frame, (list, dict, str)):
+        raise TypeError(f"expected a pandas, Polars or Arrow frame, not a {type(frame).__name__}")
     pieces, places, letters, rows = [], [], list[DeadLetter](), 0
     for piece in host.answer_frame(frame, are_labels=are_labels):
         if isinstance(piece, dict):

@@ -146,20 +146,22 @@ class Host:
     @contextmanager
     def _reading(self) -> Iterator[Operator]:
         with self._lock:
-            with self._changing(even_if_closed=True) as desk:
+            with self._changing(to_read=True) as desk:
                 desk.end_batch()
             yield desk.operator
 
     @contextmanager
-    def _changing(self, *, even_if_closed: bool = False) -> Iterator[Desk]:
+    def _changing(self, *, to_read: bool = False) -> Iterator[Desk]:
         """Hold the lock."""
         if self._process != os.getpid():
             raise RuntimeError(
                 "this job was made before its process forked, and a copy would get only some of the labels:"
                 " make it in the one process that uses it, or share it through stream-cp serve"
             )
-        if self._is_closed and not (even_if_closed and self._desk):
+        if self._is_closed and not (to_read and self._desk):
             raise RuntimeError("this job is closed")
+        if self._journal and self._desk and not to_read:
+            self._journal.check_is_there()
         with HeldInterrupts():
             desk, self._desk = self._desk, None
             try:

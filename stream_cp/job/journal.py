@@ -63,8 +63,14 @@ class Journal:
     def is_long(self) -> bool:
         return self._length > max(2 * self._snapshot_length, _SHORT_JOURNAL_BYTES)
 
+    def check_is_there(self) -> None:
+        if not os.fstat(self._file.fileno()).st_nlink:
+            raise OSError(f"{self.path} was removed or replaced: close this job, which writes it again")
+
     def rewrite(self, operator: Operator) -> None:
         """Puts a snapshot in the file's place, and waits until the disk has it."""
+        with saving.writing_to(self.path):
+            self.path.parent.mkdir(parents=True, exist_ok=True)
         with saving.replacing(self.path) as file:
             os.fchmod(file.fileno(), 0o600)
             file.writelines(persistence.snapshot(operator, {"settings": _settings(operator.config)}))

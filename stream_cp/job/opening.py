@@ -68,6 +68,7 @@ def operator_for(config: Config, path: Path | None, say: Say, *, timed: bool) ->
 def warm_start(operator: Operator, source: str | os.PathLike[str], say: Say, warn: Say) -> None:
     """Fills the empty pools from a file of labelled history, or from the state of a backtest or of a job."""
     path = Path(source).expanduser()
+    path = own if (own := journal.file_in(path)).exists() else path
     saved = (
         _pools_in(path, operator.config)
         if state_file.is_one(path)

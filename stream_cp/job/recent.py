@@ -33,6 +33,10 @@ class _Block(Struct, array_like=True, gc=False):
 _unpack = msgspec.msgpack.Decoder(_Block).decode
 
 
+def answer_at(columns: Mapping[str, list[Any]], row: int) -> Answer:
+    return {field: values[row] for field, values in columns.items() if values[row] is not None}
+
+
 class Recent:
     """Reads what the table holds already."""
 
@@ -75,12 +79,8 @@ class Recent:
         return self._rows_of(key)[0] if key in self.blocks else None
 
     def answers_of(self, key: str) -> list[Answer]:
-        rows, columns = self._rows_of(key)[1] if key in self.blocks else (), self._read[1].items()
-        return [
-            {field: values[row] for field, values in columns if values[row] is not None}
-            for row in rows
-            if columns
-        ]
+        rows, columns = self._rows_of(key)[1] if key in self.blocks else (), self._read[1]
+        return [answer_at(columns, row) for row in rows if columns]
 
     def trim(self, most_keys: int, most_bytes: float) -> None:
         """Forgets the oldest blocks."""

@@ -69,6 +69,70 @@ def test_a_label_that_comes_first_is_judged_with_its_event():
     assert (job.summary()["joined"], job.summary()["duplicate_labels"]) == (11, 0)
 
 
+@pytest.mark.parametrize("settings", [{"labels.mature_after": 50}, {"labels.audit_fraction": 0.01}])
+def test_a_label_that_came_first_and_has_judged_nothing_can_be_sent_again(settings):
+    job = Job(NUMBERS | settings)
+    job.label({"id": "a", "label": 1})
+    job.predict({"id": "a", "prediction": 1})
+    before = job.summary()
+    assert (job.label({"id": "a", "label": 1}), job.summary()) == (None, before)
+
+
+def test_an_id_that_is_used_again_takes_a_label_equal_to_its_last():
+    job = Job(NUMBERS | {"labels.max_settled": 3})
+    job.predict({"id": "a", "prediction": 1, "label": 5})
+    warm(job, 4).predict({"id": "a", "prediction": 2})
+    job.label({"id": "a", "label": 5})
+    assert (job.summary()["joined"], job.summary()["pending"]) == (6, 0)
+
+
+@pytest.mark.parametrize("settings", [{}, {"labels.revise_within": 100}])
+def test_calls_with_several_records_of_an_id_can_be_made_again(settings):
+    job, summaries = Job(NUMBERS | settings), []
+    for _ in range(2):
+        job.predict_many(pd.DataFrame({"id": ["a", "a"], "prediction": [1, 2]}))
+        job.label_many(pd.DataFrame({"id": ["a", "a"], "label": [1, 2]}))
+        summaries.append(job.summary())
+    assert summaries[0] == summaries[1]
+    assert summaries[0]["duplicate_events"] == 1
+
+
+def test_a_label_keeps_the_outcomes_of_variants_that_came_apart():
+    job = Job(NUMBERS | {"events.variant": "model"})
+    job.predict({"id": "a", "model": "old", "prediction": 1})
+    first = job.label({"id": "a", "label": 3})
+    job.predict({"id": "a", "model": "new", "prediction": 1})
+    assert job.label({"id": "a", "label": 3}) == first
+    assert [*job.label_many(pd.DataFrame({"id": ["a"], "label": [3]}))["variant"]] == ["old", "new"]
+
+
+def test_an_event_may_not_bring_a_label_from_the_future():
+    job = Job(NUMBERS | {"events.time": "at", "labels.time": "known"})
+    event = {"id": "a", "prediction": 1, "label": 2, "at": 1_700_000_000, "known": 1_700_000_060}
+    for call, given in ((job.predict, event), (job.predict_many, pd.DataFrame([event]))):
+        with pytest.raises(ValueError, match="not known yet"):
+            call(given)
+    job.predict(event | {"label": None})
+    assert job.label(event)["delay"] == 60
+
+
+def test_a_hosted_model_takes_an_events_own_fields_as_a_backtest_does():
+    rows, config = (
+        pd.DataFrame({"id": range(300), "x": np.sin(range(300))}),
+        NUMBERS | {"model.factory": "default"},
+    )
+    rows["label"] = 2 * rows["x"]
+    expected = stream_cp.replay(rows, config).regions["upper"]
+    assert [*Job(config).predict_many(rows)["upper"]] == [*expected]
+    assert np.isfinite(expected.iloc[-1])
+
+
+def test_a_frame_of_labels_may_have_the_events_dotted_paths():
+    job = Job(NUMBERS | {"events.label": "out.y"})
+    job.predict({"id": 1, "prediction": 1})
+    assert [*job.label_many(pd.DataFrame([{"id": 1, "out": {"y": 4}}]))["label"]] == [4]
+
+
 def test_a_label_that_is_too_late_is_counted_once():
     job = Job(NUMBERS | {"labels.wait": 3})
     job.predict({"id": "a", "prediction": 1})

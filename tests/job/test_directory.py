@@ -148,6 +148,15 @@ def test_a_full_disk_fails_the_call_and_loses_nothing(tmp_path):
     assert [send(job, each) for each in STREAM[100:]] == [send(reference, each) for each in STREAM[100:]]
 
 
+def test_a_directory_that_is_removed_fails_calls_and_is_written_again_at_the_end(tmp_path):
+    with Job(CONFIG | {"state.directory": tmp_path / "state"}) as job:
+        job.predict(STREAM[0])
+        shutil.rmtree(tmp_path / "state")
+        with pytest.raises(OSError, match="removed"):
+            job.predict(STREAM[1])
+    assert job_in(tmp_path / "state").summary()["events"] == 1
+
+
 def test_a_second_job_is_refused_until_the_first_is_closed(tmp_path):
     with job_in(tmp_path), pytest.raises(ValueError, match="in use by another job"):
         job_in(tmp_path)
@@ -207,6 +216,7 @@ def test_a_backtests_state_starts_a_job_warm(tmp_path):
     shutil.copy(state, tmp_path / "state" / journal.FILE_NAME)
     with job_in(tmp_path / "state") as job:
         assert (job.predict(event), job.summary()["events"]) == (expected, 301)
+    assert Job(CONFIG, warm_start=tmp_path / "state").predict(event) == expected
 
 
 def test_a_backtest_goes_on_from_a_job_only_once_that_is_closed(tmp_path):
