@@ -24,6 +24,7 @@ nav:
       - tutorial.md
       - concepts.md
   - How-to guides:
+      - how-to/review-queue.md
       - how-to/fraud.md
       - how-to/delivery-times.md
       - how-to/demand-forecasts.md

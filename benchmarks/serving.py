@@ -29,12 +29,12 @@ TASKS, ROUNDS, DELAY = ("regression", "classification"), 5, 50
 CLASSES = [*"abcdefghij"]
 
 
-def table(task, rows, first=0):
+def table(task, rows, first=0, spread=0.3):
     rng = np.random.default_rng(first)
     frame = pd.DataFrame({"id": [f"order-{number}" for number in range(first, first + rows)]})
     if task == "regression":
         return frame.assign(prediction=rng.normal(size=rows), label=rng.normal(size=rows))
-    chances = rng.dirichlet(np.full(10, 0.3), rows)
+    chances = rng.dirichlet(np.full(10, spread), rows)
     labels = np.array(CLASSES)[(chances.cumsum(axis=1) > rng.random((rows, 1))).argmax(axis=1)]
     return frame.assign(
         prediction=[dict(zip(CLASSES, row, strict=True)) for row in chances.tolist()], label=labels

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 from stream_cp.conformal.arrays.intervals import PredictionIntervals
 from stream_cp.conformal.arrays.sets import PredictionSets
 from stream_cp.conformal.calibrators.anomalies import AnomalyCalibrator
+from stream_cp.conformal.calibrators.decisions import DecisionCalibrator
 from stream_cp.conformal.calibrators.intervals import IntervalCalibrator
 from stream_cp.conformal.calibrators.multilabel import MultiLabelCalibrator
 from stream_cp.conformal.calibrators.sets import SetCalibrator
@@ -22,6 +23,7 @@ __all__ = [
     "ConformalForecaster",
     "ConformalRegressor",
     "Coverage",
+    "DecisionCalibrator",
     "EmptyRate",
     "IntervalCalibrator",
     "Job",

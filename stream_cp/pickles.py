@@ -12,6 +12,7 @@ ClassT = TypeVar("ClassT", bound=type[Any])
 # The module of each class that pickles name, unless `stream_cp` exports it.
 _MODULES = {
     "AnomalyResult": "conformal.machines.anomalies",
+    "Decision": "conformal.machines.decisions",
     "MultiLabelSet": "conformal.machines.multilabel",
     "PredictiveDistribution": "conformal.calibrators.distributions",
     "IntervalBatch": "conformal.arrays.intervals",

@@ -57,6 +57,10 @@ CALLS = {
         "max_groups=1000, false_alarm_every=1000000000)"
     ),
     "Coverage": "()",
+    "DecisionCalibrator": (
+        "(confidence_level=0.95, audit_fraction=1.0, *, classes=None, by_label=False, recall=None, "
+        "pac_risk=None, window_size=None, seed=0, max_groups=1000)"
+    ),
     "EmptyRate": "()",
     "IntervalCalibrator": (
         "(confidence_level=0.95, *, score='absolute', side='both', clip=None, never_empty=False, "
@@ -171,6 +175,10 @@ MEMBERS = {
         "upper",
         "width",
     },
+    "DecisionCalibrator": {
+        *("calibrate(predictions, labels, *, groups=None)", "predict(prediction, *, group=None)"),
+        *("update(region, label)", "thresholds()", "pool_size"),
+    },
     "Job": {
         *("predict(event)", "label(label)", "predict_many(events)", "label_many(labels)"),
         *("summary()", "report(path)", "collect()", "close()"),
@@ -277,6 +285,7 @@ CONFIG = {
     "calibration.seed": 0,
     "calibration.freeze_after": 10_000_000,
     "calibration.pac_risk": None,
+    "calibration.recall": None,
     "calibration.window_size": None,
     "calibration.adapt": None,
     "calibration.step": None,
@@ -356,6 +365,8 @@ CONFIG = {
 
 # The type, then the labels. A counter's name ends in _total when it is scraped.
 METRICS = {
+    "sets": "counter classes",
+    "one_class_outcomes": "counter outcome",
     "build": "info version python",
     "predictions": "counter status",
     "outcomes": "counter status outcome",
@@ -418,6 +429,7 @@ FINDINGS = {
 
 SUMMARY = {
     *("joined_labels", "defaults", "revised", "variants", "comparisons"),
+    *("one_class_share", "one_class_error_rate", "acted", "deferred", "reviews", "recall", "curve"),
     "task",
     "confidence_level",
     "target_error_rate",
@@ -540,6 +552,9 @@ def test_the_members_of_the_results_that_have_no_public_class():
     assert members(stream_cp.AnomalyCalibrator().predict(0)) == {
         *("p_value", "anomalous", "confidence_level", "pool_size", "status", "prediction", "tau", "group"),
         "to_dict()",
+    }
+    assert members(stream_cp.DecisionCalibrator().predict(0)) == {
+        *("decision", "review", "confidence_level", "pool_size", "status", "prediction", "group", "to_dict()")
     }
     distribution = stream_cp.IntervalCalibrator(score="signed").predict_distribution(0)
     assert members(distribution) == MEMBERS["PredictionInterval"] | {"cdf(y)", "quantile(q)"}

@@ -17,7 +17,7 @@ SECTIONS = {
     for heading, text in re.findall(r"^### (.*)\n((?:(?!#).*\n)*)", PAGE, re.MULTILINE)
     for name in heading.split(", ")
 }
-RETURNED_ONLY = {"AnomalyResult", "Backtest", "PredictiveDistribution"}
+RETURNED_ONLY = {"AnomalyResult", "Backtest", "Decision", "PredictiveDistribution"}
 
 
 def spans(text):
@@ -49,6 +49,7 @@ def test_the_members_of_what_is_only_returned():
     distribution = stream_cp.IntervalCalibrator(score="signed").predict_distribution(0)
     assert members(backtest) == first_column(SECTIONS["Backtest"])
     assert members(stream_cp.AnomalyCalibrator().predict(0)) <= spans(SECTIONS["AnomalyResult"])
+    assert members(stream_cp.DecisionCalibrator().predict(0)) <= spans(SECTIONS["Decision"])
     inherited = members(make("PredictionInterval"))
     assert members(distribution) - inherited <= spans(SECTIONS["PredictiveDistribution"])
 

@@ -12,7 +12,7 @@ spec:
         # Counts are summed over workers before any division. An average of ratios would weigh an idle worker
         # like a busy one.
         - record: scope:stream_cp_first_outcomes:increase1h
-          expr: sum by (job, outcome) (increase(stream_cp_outcomes_total{status!="warming_up"}[1h]))
+          expr: sum by (job, outcome) (increase(stream_cp_outcomes_total{status!~"warming_up|deferred"}[1h]))
           labels: {scope: all}
         - record: scope:stream_cp_first_outcomes:increase1h
           expr: sum by (job, class, outcome) (increase(stream_cp_class_outcomes_total[1h]))
@@ -28,7 +28,7 @@ spec:
           labels: {scope: compared}
         # Counters only rise, so what corrections add and remove is counted apart, and netted off here.
         - record: scope:stream_cp_revised_outcomes:increase1h
-          expr: sum by (job, outcome, change) (increase(stream_cp_revised_outcomes_total{status!="warming_up"}[1h]))
+          expr: sum by (job, outcome, change) (increase(stream_cp_revised_outcomes_total{status!~"warming_up|deferred"}[1h]))
           labels: {scope: all}
         - record: scope:stream_cp_revised_outcomes:increase1h
           expr: sum by (job, class, outcome, change) (increase(stream_cp_revised_class_outcomes_total[1h]))

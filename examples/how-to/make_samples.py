@@ -32,6 +32,16 @@ def payments(rng):
     write("chargebacks.csv", "payment_id reported_at outcome", chargebacks)
 
 
+def comments(rng):
+    """A moderation model's scores. A fifth of the comments are abuse, and the model is too sure of itself."""
+    rows = []
+    for number in range(20_000):
+        is_abuse = rng.random() < 0.2
+        odds = (0.25 * math.exp(2.2 * rng.gauss(2.2 * is_abuse - 1.1, 1))) ** 1.5
+        rows.append((f"c{number}", round(odds / (1 + odds), 6), "abuse" if is_abuse else "fine"))
+    write("comments.csv", "comment_id score outcome", rows)
+
+
 def orders(rng):
     """Two weeks of orders. Errors are larger in the hills, and double everywhere in the second week."""
     rows = []
@@ -100,5 +110,5 @@ def trips(rng):
 
 if __name__ == "__main__":
     FOLDER.mkdir(exist_ok=True)
-    for make in (payments, orders, forecasts, readings, tickets, trips):
+    for make in (payments, comments, orders, forecasts, readings, tickets, trips):
         make(random.Random(0))

@@ -73,10 +73,12 @@ def shown(value: Any) -> str:
 
 def _by_default(base: Mapping[str, Any]) -> list[dict[str, Any]]:
     """Adapting never, on drift and always, and `sharpen` if the task has it. A config may rule some out."""
-    plain = [{"calibration.adapt": adapt} for adapt in ("off", "on_drift", "auto")]
+    if base.get("task") == "decision":  # which steers itself, over a window of labels
+        return [{"calibration.window_size": size} for size in (None, 1_000, 100_000)]
+    adapting = [{"calibration.adapt": adapt} for adapt in ("off", "on_drift", "auto")]
     if (kind := KINDS.get(str(base.get("task")))) is None or _SHARPEN not in kind.config_keys():
-        return plain
-    return [*(each | {_SHARPEN: False} for each in plain), plain[-1] | {_SHARPEN: True}]
+        return adapting
+    return [*(each | {_SHARPEN: False} for each in adapting), adapting[-1] | {_SHARPEN: True}]
 
 
 def _grid(tried: Mapping[str, Iterable[Any]]) -> list[dict[str, Any]]:

@@ -32,7 +32,9 @@ class Compared(msgspec.Struct, frozen=True):
 
     @property
     def cost(self) -> float:
-        """What the best choice has least of: the interval score, or else the mean size."""
+        """What the best choice has least of: the interval score, or else the mean size or share deferred."""
+        if self.summary.acted is not None:
+            return 1 - self.measures.mean_size if self.measures.mean_size else inf
         costs = (self.measures.interval_score, self.measures.mean_size, inf)
         return next(cost for cost in costs if cost is not None)
 

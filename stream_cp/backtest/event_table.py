@@ -31,6 +31,8 @@ class Numbering:
         self.size, self._revises = 0, bool(config.labels.revise_within)
         # For each batch, the number of each outcome's event. It is -1 if an earlier run had that event.
         self.of_outcomes: list[NDArray[np.int64]] = []
+        # The number of each event whose label was not asked for, with that label.
+        self.unasked: dict[int, Any] = {}
         self._places: list[NDArray[np.int64]] = []
         # The number of each id, with its variant, that can still get an outcome in a later batch.
         self._waiting: dict[tuple[str, str | None], int] = {}
@@ -53,6 +55,10 @@ class Numbering:
             self._waiting |= {(each.event.id, each.variant): first + each.row for each in waiting}
             # The hash of a row's number is that number. That of a line's name tells it from the others.
             self._places.append(np.array([hash(row.event.message.position) for row in served.rows]))
+
+        for label, variant in results.unasked:
+            if (number := self._waiting.pop((label.id, variant), None)) is not None:
+                self.unasked[number] = label.label
 
     @property
     def places(self) -> NDArray[np.int64]:
@@ -100,6 +106,20 @@ class EventTable:
             values[rows], lacks[rows] = piece, False
         return np.ma.MaskedArray(values[:-1], lacks[:-1])
 
+    def judged_decisions(self) -> tuple[NDArray[Any], "np.ma.MaskedArray[Any, Any]"]:
+        """Each event's label, asked for or not, and whether its decision was right if it has both."""
+        known, decisions, unasked = (
+            self.outcome("label", object),
+            self.column("decision"),
+            self.numbering.unasked,
+        )
+        labels = np.where(known.mask, np.array(None), known.data)
+        classes = {*decisions.tolist(), *labels.tolist()}
+        spelt = {each: self.kind.match_label(each, classes, closed=False) for each in {*unasked.values()}}
+        labels[[*unasked]] = [*map(spelt.__getitem__, unasked.values())]
+        lacks = np.equal(labels, np.array(None)) | np.equal(decisions, np.array(None))
+        return labels, np.ma.MaskedArray(labels == decisions, lacks)
+
     def _outcome_columns(self, judged: Judged) -> dict[str, Any]:
         columns = {"label": judged.labels, "covered": judged.covered, "warm": judged.is_warm}
         if self.kind.has_intervals:
@@ -129,6 +149,9 @@ class RegionTable(EventTable):
             labels if self.kind.has_intervals else np.where(labels.mask, np.array(None), labels.data)
         )
         columns["covered"] = self.outcome("covered", bool)
+        if self.kind.defers:
+            columns["label"], columns["covered"] = self.judged_decisions()
+            del columns["size"]
         if self._config.labels.default is not None:
             columns["default"] = self.outcome("default", bool).data
         return columns | (

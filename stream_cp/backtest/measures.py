@@ -43,13 +43,20 @@ class Measured(EventTable):
     def __init__(self, operator: Operator, numbering: Numbering) -> None:
         super().__init__(operator, partial(_columns, operator.config, operator.kind), numbering)
 
+    def is_comparable(self) -> NDArray[np.bool_]:
+        """Choices act on different events, so decisions are compared on all."""
+        return np.ones(len(self), bool) if self.kind.defers else self.outcome("warm", bool).filled(False)
+
+    def covered(self) -> "np.ma.MaskedArray[Any, Any]":
+        return self.judged_decisions()[1] if self.kind.defers else self.outcome("covered", bool)
+
 
 def measure(tables: Sequence[Measured]) -> list[Measures]:
     if not all(tables):
         return [Measures(0)] * len(tables)
     common = reduce(
         lambda some, own: some[np.isin(some, own)],
-        (table.numbering.places[table.outcome("warm", bool).filled(False)] for table in tables),
+        (table.numbering.places[table.is_comparable()] for table in tables),
     )
     if not len(common):
         return [Measures(0)] * len(tables)
@@ -63,10 +70,15 @@ def measure(tables: Sequence[Measured]) -> list[Measures]:
 
 
 def _measures(table: Measured, rows: Indices, slices: dict[str, Indices]) -> Measures:
-    covered = table.outcome("covered", float).data[rows]
-    length = min(max(int(STRETCH_SHARE * len(rows)), FEWEST), len(rows))
+    is_judged, all_covered = ~np.ma.getmaskarray(outcomes := table.covered())[rows], outcomes.data[rows]
+    if not len(covered := all_covered[is_judged]):
+        return Measures(len(rows), mean_size=0.0)
+    length = min(max(int(STRETCH_SHARE * len(covered)), FEWEST), len(covered))
     so_far = np.append(0, covered.cumsum())
-    by_slice = {name: float(covered[among].mean()) for name, among in slices.items()}
+    judged = {name: among[is_judged[among]] for name, among in slices.items()}
+    by_slice = {
+        name: float(all_covered[among].mean()) for name, among in judged.items() if len(among) >= FEWEST
+    }
     worst = min(by_slice, key=by_slice.__getitem__, default=None)
     with np.errstate(over="ignore"):
         size = table.column("size")[rows].mean()
@@ -93,7 +105,8 @@ def _slices(tables: Sequence[Measured], rows: Sequence[Indices]) -> Iterator[tup
             if name.startswith("by "):
                 by_subject[name.removeprefix("by ")] = table.column(name)[own]
     if first.kind.label_is_a_class:
-        by_subject["class"] = first.outcome("label", object).data[rows[0]]
+        labels = first.judged_decisions()[0] if first.kind.defers else first.outcome("label", object).data
+        by_subject["class"] = labels[rows[0]]
     for subject, values in by_subject.items():
         codes: dict[str, int] = {}
         coded = np.array([codes.setdefault(value, len(codes)) for value in values])
@@ -101,7 +114,7 @@ def _slices(tables: Sequence[Measured], rows: Sequence[Indices]) -> Iterator[tup
         for value, code in codes.items():
             if counts[code] >= FEWEST:
                 yield f"{subject} {value}", np.flatnonzero(coded == code)
-    if not first.kind.takes_labels:  # the size of a score decides its flag
+    if first.kind.defers or not first.kind.takes_labels:  # the size of a score decides the answer
         return
     magnitudes = first.column("magnitude")[rows[0]]
     parts = min(SIZE_SLICES, max(len(magnitudes) // FEWEST, 1))
@@ -117,6 +130,8 @@ def _slices(tables: Sequence[Measured], rows: Sequence[Indices]) -> Iterator[tup
 def _columns(config: Config, kind: Kind[Any], served: Served) -> Fields:
     magnitudes = kind.profile(served.regions, served.sizes)["magnitude"]
     columns: dict[str, Any] = {"size": served.sizes, "magnitude": np.asarray(magnitudes, float)}
+    if kind.defers:
+        columns["decision"] = served.regions["decision"]
     if config.events.groups:
         columns[f"by {'/'.join(config.events.groups)}"] = served.regions["group"]
     if config.events.variant:

@@ -89,7 +89,10 @@ def _show(rows: Sequence[Compared]) -> None:
     # A pipe has no width, and a figure that is cut short is worse than a long line.
     Console(width=None if console.is_terminal else 1_000).print(_table(rows))
     events = counted(rows[0].measures.events, "event")
-    console.print(f"\nMeasured on the {events} that every choice judged after its warm-up.")
+    which = (
+        "that every choice judged after its warm-up" if rows[0].summary.acted is None else "that all served"
+    )
+    console.print(f"\nMeasured on the {events} {which}.")
     for row in rows:
         if row.verdict.grade != "holds":
             reason = row.verdict.findings[0].message if row.verdict.findings else row.verdict.headline
@@ -116,7 +119,7 @@ def _show(rows: Sequence[Compared]) -> None:
 def _table(rows: Sequence[Compared]) -> Table:
     kind = KINDS[rows[0].summary.task]
     names = [key.partition(".")[2] for key in rows[0].choice.settings]
-    figures = ["Coverage", "Worst stretch", "Worst slice", kind.short_size_name]
+    figures = ["Right" if kind.defers else "Coverage", "Worst stretch", "Worst slice", kind.short_size_name]
     figures += ["Interval score"] * kind.has_intervals
     table = Table(
         *(Column(name, overflow="fold") for name in (*names, "Verdict")),

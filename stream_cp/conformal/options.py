@@ -12,7 +12,7 @@ from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, fields
 from fractions import Fraction
 from functools import partial
-from typing import Annotated, Any, Literal, TypeVar, get_args
+from typing import Annotated, Any, ClassVar, Literal, TypeVar, get_args
 
 import numpy as np
 from msgspec import Meta
@@ -54,9 +54,20 @@ def _check_step(step: Any, name: str) -> None:
         raise ValueError(f"{name} must be a number between 0 and 1, such as 0.005, not {step!r}")
 
 
+@dataclass(eq=False, repr=False)
+class AnyOptions:
+    """The base of every kind's options."""
+
+    def __post_init__(self) -> None:
+        """NumPy's integers become Python's, which do not overflow, and can be stored."""
+        for each in fields(self):
+            if isinstance(value := getattr(self, each.name), (np.integer, np.bool_)):
+                setattr(self, each.name, value.item())
+
+
 @dataclass(kw_only=True, eq=False, repr=False)
-class SharedOptions:
-    """The options of every kind of answer: how pools keep scores, and how thresholds follow from them."""
+class SharedOptions(AnyOptions):
+    """The options of every conformal kind: how pools keep scores, and how thresholds follow from them."""
 
     smoothed: bool = option(
         default=False, meaning="break ties at random, for an exact error rate", config=bool
@@ -95,12 +106,6 @@ class SharedOptions:
         config=Annotated[int, Meta(ge=1, le=100_000)],
         check=check_count,
     )
-
-    def __post_init__(self) -> None:
-        """NumPy's integers become Python's, which do not overflow, and can be stored."""
-        for each in fields(self):
-            if isinstance(value := getattr(self, each.name), (np.integer, np.bool_)):
-                setattr(self, each.name, value.item())
 
 
 _LEVEL: dict[str, Any] = {"meaning": "the share of labels to cover", "config": float | dict[str, float]}
@@ -184,14 +189,66 @@ class MultiLabelOptions(SharedOptions, _OneLevel):
     classes: Iterable[Hashable] | None = option(default=None, **_CLASSES)
 
 
-Options = SetOptions | IntervalOptions | AnomalyOptions | MultiLabelOptions
+def _check_audit(share: Any, name: str) -> None:
+    if isinstance(share, bool) or not isinstance(share, (int, float, Fraction)) or not 1e-6 <= share <= 1:
+        raise ValueError(
+            f"{name} must be a share of at most 1 and at least 0.000001, such as 0.2, not {share!r}"
+        )
 
 
-def names_of(options: type[SharedOptions]) -> tuple[str, ...]:
+def _check_recall(levels: Any, name: str) -> None:
+    if not isinstance(levels, Mapping):
+        raise ValueError(f"{name} must map classes to levels, as in {{'fraud': 0.95}}, not be {levels!r}")
+    for label, level in levels.items():
+        as_share(level, f"the {name} of {label!r}")
+
+
+def _as_in(options: type, name: str) -> Any:
+    """Declares an option that another class has."""
+    (own,) = (each for each in fields(options) if each.name == name)
+    return field(default=own.default, metadata=own.metadata)
+
+
+@dataclass(kw_only=True, eq=False, repr=False)
+class DecisionOptions(AnyOptions):
+    """All the options of decisions. A gate steers itself and a cold pool defers, so few others apply."""
+
+    confidence_level: Share | Mapping[Any, Share] = field(default=0.95, kw_only=False, metadata=_LEVEL)
+    audit_fraction: Share = field(
+        default=1.0,
+        kw_only=False,
+        metadata={
+            "meaning": "the share of decisions that are reviewed",
+            "config": None,
+            "check": _check_audit,
+        },
+    )
+    classes: Iterable[Hashable] | None = option(default=None, **_CLASSES)
+    by_label: bool = _as_in(_SetsOnly, "by_label")
+    recall: Mapping[Any, Share] | None = option(
+        default=None,
+        meaning="the share of a class that is deferred or rightly decided",
+        config=dict[str, float] | None,
+        check=_check_recall,
+    )
+    pac_risk: Share | None = _as_in(SharedOptions, "pac_risk")
+    window_size: int | None = _as_in(SharedOptions, "window_size")
+    seed: int = _as_in(SharedOptions, "seed")
+    max_groups: int = _as_in(SharedOptions, "max_groups")
+
+    smoothed: ClassVar[bool] = False
+    fallback: ClassVar[bool] = False
+
+
+ConformalOptions = SetOptions | IntervalOptions | AnomalyOptions | MultiLabelOptions
+Options = ConformalOptions | DecisionOptions
+
+
+def names_of(options: type[AnyOptions]) -> tuple[str, ...]:
     return tuple(each.name for each in fields(options))
 
 
-def defaults_of(options: type[SharedOptions]) -> dict[str, Any]:
+def defaults_of(options: type[AnyOptions]) -> dict[str, Any]:
     """Each option's default. A pickle that is older than an option gets this."""
     return {each.name: each.default for each in fields(options)}
 
@@ -207,7 +264,7 @@ def config_keys() -> list[tuple[str, Any, Any]]:
     return list(keys.values())
 
 
-def check_each(options: SharedOptions) -> None:
+def check_each(options: AnyOptions) -> None:
     """Runs the check that each option declares."""
     for each in fields(options):
         value, check = getattr(options, each.name), each.metadata.get("check")

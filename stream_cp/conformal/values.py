@@ -19,8 +19,8 @@ from stream_cp.plurals import counted
 # Far enough inside the floats that no score, and no end of an interval, can overflow.
 LEAST, LARGEST = -1e300, 1e300
 
-# How far outside [0, 1] arithmetic in float32 may leave a probability.
-_ROUNDING = 1e-6
+# How far outside [0, 1] smoothing or rounding may leave a probability.
+_ROUNDING = 1e-3
 # In seconds, this is in the year 5138. In milliseconds it is in 1973.
 _LATEST = 1e11
 _NUMBERS: tuple[type[Any], ...] = (float, int, Real, Decimal)

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from stream_cp.conformal.alarms.monitors import Alarm
 from stream_cp.conformal.columns import Columns
 from stream_cp.conformal.machines.base import ConfidenceMachine
-from stream_cp.counting.rows import CLASS, EVENT, GROUP, LABEL, Batch, Names, Revised, as_rows
+from stream_cp.counting.rows import CLASS, DECIDED, EVENT, GROUP, LABEL, Batch, Names, Revised, as_rows
 from stream_cp.counting.tables import Judged, Prediction, Served
 from stream_cp.kinds.base import Kind
 
@@ -79,6 +79,8 @@ class Batcher:
         names = self._names(judged.regions, judged.predictions)
         if self._kind.label_is_a_class:
             names[CLASS] = Names.of(judged.labels.tolist())
+        if self._kind.defers:
+            names[DECIDED] = Names.of(self._kind.promised_classes(judged.regions, judged.labels).tolist())
         if not judged:
             return b"", names
         columns = self._kind.profile_labels(judged.regions, judged.labels) | {

@@ -50,8 +50,8 @@ LABEL = np.dtype(
     ]
 )
 
-# The names of the two breakdowns that are not in `monitor.slices`.
-GROUP, CLASS = "@group", "@class"
+# The names of the breakdowns that are not in `monitor.slices`.
+GROUP, CLASS, DECIDED = "@group", "@class", "@decided"
 
 
 class Names(Struct, frozen=True, array_like=True):

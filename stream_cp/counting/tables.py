@@ -106,7 +106,10 @@ class Judged:
         self._kind, self.rows, self.predictions, self.regions = kind, rows, predictions, regions
         self.judgements, self.covered, self.statuses = judgements, judgements.covered, judgements.statuses
         self.labels = rows["label"] if rows else _NONE
+        # Whether it counts towards the error rate, which a deferred event does not either.
         self.is_warm = self.statuses != "warming_up" if rows else _NONE
+        if rows and kind.defers:
+            self.is_warm &= self.statuses != "deferred"
 
     @cached_property
     def targets(self) -> Array:

@@ -12,7 +12,7 @@ import numpy as np
 from stream_cp.conformal.columns import Array
 from stream_cp.counting.tables import Judged, Served
 from stream_cp.counting.tally import Change, Key, Tally, revised
-from stream_cp.kinds.base import Kind
+from stream_cp.kinds.base import Amounts, Kind
 
 _FEWEST_FOR_NUMPY = 200
 
@@ -22,6 +22,19 @@ class Sums(dict[Key, float]):
 
     def __missing__(self, _: Key) -> float:
         return 0.0
+
+    def add(self, amounts: Amounts, change: Change = None) -> None:
+        for key, each in amounts.items():
+            key = revised(key, change) if change else key
+            if total := (
+                self[key] + int(np.count_nonzero(each))
+                if each.dtype == bool
+                else _sum_in_order(self[key], each)
+            ):
+                self[key] = total
+
+    def net(self) -> "Sums":
+        return Sums(Tally(self).net())  # type: ignore[arg-type]
 
     def since(self, before: "Sums") -> dict[Key, float]:
         return {key: gain for key, total in self.items() if (gain := total - before[key])}
@@ -55,11 +68,15 @@ class Totals:
             tally["predictions", status] += count
         tally.add(("unbounded",), len(served) - counts.get("warming_up", 0) - len(sizes))
         self.total_size = _sum_in_order(self.total_size, sizes)
+        if self._kind.counters:
+            self.sums.add(self._kind.count_regions(served.regions, served.sizes, served.is_warm, served.rows))
 
     def reserve_names(self, judged: Judged) -> None:
         """Only so many classes are counted by name. This admits them in the order of the labels."""
         for name in (
-            dict.fromkeys(judged.labels[judged.is_warm].tolist()) if self._kind.label_is_a_class else ()
+            dict.fromkeys(self._kind.promised_classes(judged.regions, judged.labels)[judged.is_warm].tolist())
+            if self._kind.label_is_a_class
+            else ()
         ):
             self.tally.add_by_name("class_outcomes", name, "covered", 0)
 
@@ -77,7 +94,13 @@ class Totals:
         if kind.predicts_classes:
             unpredicted = kind.is_unpredicted(judged.regions, judged.labels) & warm
             tally.add(("unpredicted_labels",), int(np.count_nonzero(unpredicted)), change)
-        names = {"class_outcomes": judged.labels} if kind.label_is_a_class else {}
+        if kind.counters:
+            self.sums.add(kind.count_outcomes(judged.regions, judged.labels, judged.covered, warm), change)
+        names = (
+            {"class_outcomes": kind.promised_classes(judged.regions, judged.labels)}
+            if kind.label_is_a_class
+            else {}
+        )
         if (groups := judged.regions["group"])[0] is not None:  # either all events have a group, or none has
             names["group_outcomes"] = groups
         for counter, column in names.items():

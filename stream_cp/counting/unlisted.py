@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from stream_cp.conformal.columns import Array, Columns
-from stream_cp.kinds.sets import MAX_CLASSES
+from stream_cp.kinds.classifiers import MAX_CLASSES
 
 
 class KnownClasses(dict[str, None]):

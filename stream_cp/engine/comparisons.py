@@ -15,7 +15,9 @@ from stream_cp.config.schema import Config
 from stream_cp.counting.tables import Judged
 from stream_cp.counting.tally import REVISED, Change, Key
 from stream_cp.counting.totals import Sums, Totals
+from stream_cp.engine.audit import auditor
 from stream_cp.engine.entries import pack
+from stream_cp.kinds import KINDS
 from stream_cp.kinds.base import Kind
 from stream_cp.state.store import Table
 
@@ -52,10 +54,13 @@ def combined(kind: Kind[Any], shared: Totals, by_variant: Mapping[str, Totals]) 
 def compare(judged: Judged, sizes: list[float], table: Table, config: Config, totals: Totals) -> None:
     """Counts a batch's outcomes beside the earlier ones of their ids."""
     ids, most = [row.record.id for row in judged.rows], config.labels.latest_ids
+    audit = auditor(config.labels.audit_fraction if KINDS[config.task].defers else 1, config.calibration.seed)
     stored, new = table.get_many(ids), dict[str, Outcomes]()
     # Only these can be forgotten during the batch, so only for them must the table be up to date.
     at_risk = {*ids} if len(ids) >= most else {*islice(table.scan(), max(len(table) + len(ids) - most, 0))}
     for id, row, size, covered in zip(ids, judged.rows, sizes, judged.covered.tolist(), strict=True):
+        if audit(id) is False:  # deferred, and labelled only for that
+            continue
         if id in at_risk:
             stored |= _write(new, table, most)
             new.clear()
@@ -103,6 +108,6 @@ def _add_size(totals: Totals, variant: str, other: str, size: float) -> None:
 
 def _as_outcome_of(variant: str, key: Key) -> Key | None:
     """The key under which the whole job counts one variant's warm outcomes."""
-    if key[0] not in ("outcomes", f"{REVISED}outcomes") or key[1] == "warming_up":
+    if key[0] not in ("outcomes", f"{REVISED}outcomes") or key[1] in ("warming_up", "deferred"):
         return None
     return key[0].replace("outcomes", "variant_outcomes"), variant, *key[2:]

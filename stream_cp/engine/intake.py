@@ -16,6 +16,7 @@ from stream_cp.errors import UsageError
 from stream_cp.formats.codec import Decoded
 from stream_cp.formats.outputs import DeadLetter
 from stream_cp.formats.records import BadRecord, Record
+from stream_cp.kinds import KINDS
 
 # What became of a label that was not rejected, best first.
 Result = Literal["joined", "held", "early", "revised", "orphaned", "unaudited", "left_out", "duplicate"]
@@ -34,6 +35,8 @@ class Intake(ABC):
         # The earliest and the latest time that a clock can show during the batch.
         self._now_within: Span = -inf, inf
         self._audit = auditor(config.labels.audit_fraction, config.calibration.seed)
+        # A deferred event's label is wanted though its id is not in the audit sample.
+        self._defers = KINDS[config.task].defers
         self._revises = bool(config.labels.revise_within)
         self._tick_events: Callable[[float], None] = tables.event_clock.recent.append
         self._tick_labels: Callable[[float], None] = tables.label_clock.recent.append
@@ -101,7 +104,7 @@ class Intake(ABC):
                 self.sweep()
 
     def _wait_for_event(self, label: Record, time: float) -> Result:
-        if self._audit(label.id) is False:
+        if self._audit(label.id) is False and not self._defers:
             return self._count("unaudited")
         self.tables.early[label.id] = WaitingLabel(time, label)
         return "early"

@@ -57,8 +57,10 @@ class Join(Intake):
         totals: Totals,
         *,
         timed: bool,
+        variant: str | None = None,
     ) -> None:
         super().__init__(config, tables, totals, timed=timed)
+        self._variant = variant
         self._kind, self._predictor, self.learn = kind, predictor, predictor.learn
         self._predict, self._region_of = predictor.predict, predictor.region_of
         self._samples, self._is_hosted = config.labels.audit_fraction < 1, config.model.factory is not None
@@ -155,6 +157,8 @@ class Join(Intake):
         """How an id finishes if it is not to wait for its label."""
         tables, id = self.tables, prediction.event.id
         prediction.audit = self._audit(id)
+        if prediction.audit is False and self._defers:
+            prediction.audit = prediction.region.decision is None
         if prediction.audit is False:
             return UNAUDITED
         if events < tables.room.free_until:
@@ -286,6 +290,11 @@ class Join(Intake):
         self.totals.tally["overdue_labels",] += 1
         return self._count("orphaned")
 
+    def _not_asked_for(self, label: Record, _: float) -> Result:
+        if self._defers:
+            self.log.unasked.append((label, self._variant))
+        return self._count("unaudited")
+
     def _late(self, label: Record, time: float, *, was_pushed_out: bool = False) -> Result:
         """Gives a dead letter for a label whose id matched, but too late.
 
@@ -402,6 +411,6 @@ _ON_LABEL: dict[bytes, Callable[[Join, Record, float], Result | None]] = {
     DEFAULTED: Join._after_default,
     EXPIRED: Join._late,
     PUSHED_OUT: lambda join, label, time: join._late(label, time, was_pushed_out=True),
-    UNAUDITED: lambda join, *_: join._count("unaudited"),
+    UNAUDITED: Join._not_asked_for,
     LEFT_OUT: lambda join, *_: join._count("left_out"),
 }

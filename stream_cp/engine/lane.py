@@ -73,6 +73,7 @@ class Ledger:
             tally=totals.tally.net(),
             total_size=totals.total_size,
             expected_misses=totals.net_expected_misses,
+            sums=totals.sums.net(),
             interval_score=totals.interval_score,
             pending=len(tables.pending.table),
             early_labels=len(tables.early.table),
@@ -113,8 +114,9 @@ class Lane(Ledger):
             config, kind, store, timed=timed, predictor=predictor, variant=variant, shared=shared
         )
         self.predictor, self.recorder = predictor, Recorder()
-        self.join = Join(config, kind, predictor, self.tables, self.totals, timed=timed)
+        self.join = Join(config, kind, predictor, self.tables, self.totals, timed=timed, variant=variant)
         self._batcher = Batcher(kind, config.monitor.slice_paths, grouped=bool(config.events.groups))
+        self._has_sets = kind.label_is_a_class and not kind.defers
         self._p_values: list[float] = []
 
     def start_journals(self) -> None:
@@ -142,7 +144,7 @@ class Lane(Ledger):
         sizes = np.zeros(len(judged), int if self.kind.predicts_classes else float)
         if own := judged.only(is_own := judged.predictions["variant"] == self.variant):
             sizes[is_own] = self.kind.sizes(own.regions)
-            if self.kind.label_is_a_class:
+            if self._has_sets:
                 is_first = np.array([row.replaces is None for row in own.rows])
                 sizes[is_own] += self.recorder.known.unlisted(
                     own.regions, own.labels[is_first], is_first.cumsum()
@@ -160,7 +162,7 @@ class Lane(Ledger):
         monitored, monitors = self.predictor.monitor(first), self.predictor.monitors
         for index in monitored.repeats if labels.revise_within else ():
             first.rows.objects[index].applied.is_repeat = True
-        if self.kind.label_is_a_class:
+        if self._has_sets:
             totals.tally.add(("unlisted_sets",), self.recorder.count_unlisted(served, first))
             if served and served is not of_all:
                 of_all.sizes[of_all.rows["variant"] == self.variant] = served.sizes

@@ -131,7 +131,7 @@ class Operator:
 
     def rank_labels(self, ranks: bool = True) -> None:
         """From now on, results have each true label's p-value. That takes a rank, which learning does not."""
-        self._ranks_labels = ranks
+        self._ranks_labels = ranks = ranks and not self.kind.defers
         for lane in self.lanes.values():
             lane.rank_labels(ranks)
 
@@ -225,7 +225,7 @@ class Operator:
 
     def count(self, served: Served, judged: Judged, letters: list[Letter]) -> Results:
         """The second half of `apply`: it monitors and counts, and writes the tables' changes."""
-        results = Results(served, judged, letters, [], [], self.outputs)
+        results = Results(served, judged, letters, [], [], self.outputs, self._intake.log.unasked)
         if self.config.events.variant and judged:
             sizes = np.sum([lane.sizes(judged) for lane in self.lanes.values()], axis=0).tolist()
             comparisons.compare(judged, sizes, self.tables.store["compared"], self.config, self.ledger.totals)

@@ -108,6 +108,7 @@ class Calibrated:
         self.predict = self._predict_as_served if config.events.threshold else self._predict_own
         self.learn: Callable[[Any, Any], Judgement] = self.machine.update
         needs_answers = config.events.variant or config.labels.revise_within or config.events.threshold
+        needs_answers = needs_answers or (kind.defers and config.labels.audit_fraction < 1)
         self.can_answer_later = decoder_checks and not needs_answers
         self.takes_plans = self.can_answer_later and takes_plans(self.machine) and not kind.predict_options
         self.corrections, self._revises = Corrections(self.machine), bool(config.labels.revise_within)

@@ -27,6 +27,8 @@ class Log(Struct):
 
     served: list[Prediction] = field(default_factory=list)
     judged: list[Labelled] = field(default_factory=list)
+    # The labels of decisions that were not to be reviewed, each with the decision's variant.
+    unasked: list[tuple[Record, str | None]] = field(default_factory=list)
 
     def placed(self, letter: DeadLetter) -> Letter:
         return Letter(letter, (len(self.served), len(self.judged)))
@@ -50,6 +52,7 @@ class Results(Struct, frozen=True):
     alarms: list[tuple[Alarm, Source]]
     counted: list[Counted]
     outputs: Outputs
+    unasked: Sequence[tuple[Record, str | None]] = ()
 
     @property
     def dead_letters(self) -> list[DeadLetter]:

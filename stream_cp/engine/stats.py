@@ -24,6 +24,8 @@ class Stats(Struct, frozen=True, kw_only=True):
     total_size: float
     # The sum of the error rates promised by the regions that met their label, warm-up aside.
     expected_misses: float
+    # The kind's own counters, by the latest labels.
+    sums: Mapping[tuple[str, ...], float] = {}
     # The mean over the bounded intervals that met their label, warm-up aside. None if there are none.
     interval_score: float | None
 

@@ -141,7 +141,7 @@ class Router(Intake):
             return None
         if best == "orphaned":
             self._emit([each for each in letters if each.letter.reason == LATE_LABEL][:1])
-        if best != "unaudited" and (best != "duplicate" or self._revises):
+        if (best != "unaudited" or self._defers) and (best != "duplicate" or self._revises):
             self._keep(self.tables.known, label, time)
         return self._count("joined" if best == "held" else best)
 

@@ -13,7 +13,7 @@ from stream_cp.conformal.values import LARGEST
 from stream_cp.counting.batches import ABSENT
 from stream_cp.formats.debezium import FlatColumn
 from stream_cp.formats.times import LikelyDays, TimeCount
-from stream_cp.kinds.sets import MAX_CLASSES
+from stream_cp.kinds.classifiers import MAX_CLASSES
 from stream_cp.kinds.values import (
     LARGEST_FOR_A_MODEL,
     NOT_FINITE,

@@ -76,7 +76,7 @@ class Outputs:
         if self._timed:
             columns["time"] = served.rows["time"]
         if self._config.labels.audit_fraction < 1:
-            columns["audit"] = served.rows["audit"].astype(bool)
+            columns["review" if self._kind.defers else "audit"] = served.rows["audit"].astype(bool)
         return columns | self._of_events(served.rows)
 
     def fields_of(self, regions: Columns[Any]) -> dict[str, Array]:

@@ -20,13 +20,11 @@ from stream_cp.engine.entries import pack
 from stream_cp.engine.operator import Operator
 from stream_cp.formats.outputs import Column
 from stream_cp.formats.records import Record
-from stream_cp.job.recent import Answer, Recent, answer_at
+from stream_cp.job.recent import OPTIONAL, Answer, Recent, answer_at
 
 # Unless `labels.max_settled` is set, the regions take at most so much memory, and so do the outcomes.
 _MOST_BYTES = 2**26
 _ID, _LABEL, _IS_EVENT = map(attrgetter, ("id", "label", "is_event"))
-# The fields that only some records have.
-_OPTIONAL = {"empty", "quantiles", "default", "revised", "kept"}
 
 
 class Answers:
@@ -137,7 +135,7 @@ def as_json(answer: Answer) -> bytes:
 
 def _listed(columns: Mapping[str, Column]) -> dict[str, list[Any]]:
     lists = {name: each if isinstance(each, list) else each.tolist() for name, each in columns.items()}
-    for name in _OPTIONAL.intersection(lists):
+    for name in OPTIONAL.intersection(lists):
         lists[name] = [
             None if each is UNSET else bytes(each) if type(each) is msgspec.Raw else each
             for each in lists[name]

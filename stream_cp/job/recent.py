@@ -15,6 +15,8 @@ from stream_cp.state.store import Table
 
 # To find one answer its whole block is read.
 _BLOCK_ROWS = 500
+# The fields that only some records have.
+OPTIONAL = {"empty", "quantiles", "default", "revised", "kept"}
 
 # The fields of a region or an outcome. Its kept fields are JSON, as bytes.
 Answer = dict[str, Any]
@@ -34,7 +36,11 @@ _unpack = msgspec.msgpack.Decoder(_Block).decode
 
 
 def answer_at(columns: Mapping[str, list[Any]], row: int) -> Answer:
-    return {field: values[row] for field, values in columns.items() if values[row] is not None}
+    return {
+        field: values[row]
+        for field, values in columns.items()
+        if values[row] is not None or field not in OPTIONAL
+    }
 
 
 class Recent:

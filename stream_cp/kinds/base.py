@@ -11,6 +11,11 @@ from numpy.typing import NDArray
 from stream_cp.conformal.columns import Array, Columns
 from stream_cp.conformal.machines.base import ConfidenceMachine, RegionT
 
+# Each counter's name, its help text, and the values of each of its labels.
+Counters = dict[str, tuple[str, dict[str, tuple[str, ...]]]]
+# What each row adds to a counter's series: a weight, or a truth value.
+Amounts = dict[tuple[str, ...], Array]
+
 
 class Wording(NamedTuple):
     """How messages speak of a kind's misses."""
@@ -57,6 +62,8 @@ class Kind(ABC, Generic[RegionT]):
     # also counted by class.
     predicts_classes: ClassVar[bool] = False
     label_is_a_class: ClassVar[bool] = False
+    # Whether a region is a decision. One that defers is always labelled, and has no error to count.
+    defers: ClassVar[bool] = False
     # Whether a label is a number, and an outcome has an interval score.
     has_intervals: ClassVar[bool] = False
 
@@ -70,6 +77,8 @@ class Kind(ABC, Generic[RegionT]):
     uneven_remedy: ClassVar[str] = ""
     adaptive_scores: ClassVar[tuple[str, ...]] = ()
     wording: ClassVar[Wording] = Wording()
+    # Its own counters, which `count_regions` and `count_outcomes` move. Without any, those are not called.
+    counters: ClassVar[Counters] = {}
     # The buckets of the `region_size` histogram.
     size_buckets: ClassVar[Sequence[float]]
 
@@ -136,6 +145,20 @@ class Kind(ABC, Generic[RegionT]):
         if self.template.by_label:  # each class may have a level of its own
             return np.array([*map(self.template.target, labels, regions["confidence_level"].tolist())])
         return 1 - regions["confidence_level"]
+
+    def promised_classes(self, regions: Columns[RegionT], labels: Array) -> Array:
+        """The class that each outcome counts for, as `by_label` promises it."""
+        return labels
+
+    def count_regions(
+        self, regions: Columns[RegionT], sizes: Array, is_warm: Array, events: Columns[Any]
+    ) -> Amounts:
+        return {}
+
+    def count_outcomes(
+        self, regions: Columns[RegionT], labels: Array, covered: Array, is_warm: Array
+    ) -> Amounts:
+        return {}
 
     def interval_scores(self, regions: Columns[RegionT], labels: Array) -> Array:
         """One for each region and the label beside it, or none if regions are not intervals."""

@@ -2,7 +2,7 @@
 
 import reprlib
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -10,7 +10,9 @@ from stream_cp.conformal.columns import Array, Columns
 from stream_cp.conformal.machines.multilabel import MultiLabelMachine, MultiLabelSet, as_classes
 from stream_cp.conformal.machines.sets import PredictionSet
 from stream_cp.conformal.values import in_plain_shape
-from stream_cp.kinds.sets import MAX_CLASSES, Sets
+from stream_cp.kinds.base import Counters
+from stream_cp.kinds.classifiers import MAX_CLASSES
+from stream_cp.kinds.sets import Sets
 from stream_cp.kinds.values import as_class, from_column
 
 
@@ -29,6 +31,7 @@ class MultiLabelSets(Sets):
         "it applies one threshold to all of an event's classes, on probabilities that the event brings"
     )
     uneven_remedy = ""
+    counters: ClassVar[Counters] = {}
 
     def __init__(self, settings: Mapping[str, Any]) -> None:
         super().__init__(settings)

@@ -20,7 +20,9 @@ from stream_cp.counting.tally import MAX_NAMES, OTHER, REVISED, Key, revised
 from stream_cp.engine.stats import Stats
 from stream_cp.formats.records import REASONS
 from stream_cp.kinds import KINDS
+from stream_cp.kinds.values import as_class
 from stream_cp.monitoring.build_info import BuildInfo
+from stream_cp.monitoring.decisions import curve_points
 from stream_cp.monitoring.findings import FINDERS
 from stream_cp.monitoring.histogram import BulkHistogram
 from stream_cp.monitoring.observations import Observations
@@ -94,6 +96,7 @@ EXPECTED_MISSES_HELP = "The sum of the target error rates of the outcomes after 
 FINDING_HELP = "1 while the verdict lists this finding."
 VERDICT_HELP = "1 for the grade that the whole job has."
 BOUND_HELP, SIDES = "The least and the greatest that the true error rate can be lately.", ("low", "high")
+_CURVE_HELP = "The error rate among that share of all events so far, had just the surest been acted on."
 _DELAY_BUCKETS = [0, 1, 10, 60, 600, 3_600, 21_600, 86_400, 604_800, 2_592_000]
 
 
@@ -104,17 +107,18 @@ class Metrics:
         self.registry = CollectorRegistry()
         self.registry.register(BuildInfo())
         self._counters: dict[Key, Counter] = {}
-        for name, (meaning, labels) in COUNTERS.items():
-            family = self.counter(name, meaning, *labels)
+        kind, families = KINDS[config.task], {}
+        for name, (meaning, labels) in (COUNTERS | kind.counters).items():
+            family = families[name] = self.counter(name, meaning, *labels)
             # Every series starts at zero, or Prometheus would miss its first increase.
             for values in product(*labels.values()):
                 self._counters[name, *values] = family.labels(*values) if values else family
 
         self._named = {
-            f"{kind}_outcomes": self.counter(
-                f"{kind}_outcomes", f"Outcomes after the warm-up, by {kind}.", kind, "outcome"
+            f"{by}_outcomes": self.counter(
+                f"{by}_outcomes", f"Outcomes after the warm-up, by {by}.", by, "outcome"
             )
-            for kind in ("class", "group")
+            for by in ("class", "group")
         }
         self._names: dict[str, set[str]] = {name: set() for name in self._named}
         self._has_variants, self._revises = bool(config.events.variant), bool(config.labels.revise_within)
@@ -122,6 +126,19 @@ class Metrics:
             name: self.counter(name, meaning, *labels)
             for name, (meaning, labels) in _optional_counters(config).items()
         }
+        self._optional |= {
+            name: families[name] for name in ("outcomes", "recall_outcomes") if name in families
+        }
+        self._start(
+            *(
+                ("recall_outcomes", as_class(name), each)
+                for name in config.calibration.recall or ()
+                for each in _OUTCOMES
+            )
+        )
+        self._curve = (
+            self.gauge("curve_error_rate", _CURVE_HELP, "partition", "acted") if kind.defers else None
+        )
         if self._revises:
             outcomes = [("outcomes", *values) for values in product(_STATUSES, _OUTCOMES)]
             self._start(*outcomes, ("expected_misses",), ("unpredicted_labels",))
@@ -153,7 +170,7 @@ class Metrics:
         self._size = self._bulk_histogram(
             "region_size",
             "Classes in a calibrated set, or an interval's width.",
-            KINDS[config.task].size_buckets,
+            kind.size_buckets,
         )
         self._delay = self._bulk_histogram(
             "label_delay_seconds", "The time from an event to its label.", _DELAY_BUCKETS
@@ -174,10 +191,14 @@ class Metrics:
 
     def show(self, partitions: Mapping[int, Stats]) -> None:
         """Set the gauges of the partitions served now, and drop those of the rest."""
+        if self._curve and self._shown_partitions - set(partitions):
+            self._curve.clear()
         for partition, stats in partitions.items():
             self._pool_size.labels(partition).set(stats.pool_size)
             self._pending.labels(partition).set(stats.pending)
             self._waiting.labels(partition).set(stats.early_labels)
+            for point in curve_points(stats) if self._curve else ():
+                self._curve.labels(partition, point.acted).set(point.error_rate)  # type: ignore[union-attr]
             if self._has_variants:
                 self._show_variants(partition, stats)
             for kind in get_args(AlarmKind):
@@ -299,7 +320,12 @@ def _optional_counters(config: Config) -> dict[str, tuple[str, tuple[str, ...]]]
     counters = dict(_OF_VARIANTS) if config.events.variant else {}
     if config.labels.revise_within:
         of_variants = {name: labels for name, (_, labels) in counters.items() if "outcome" in labels}
-        for name, labels in (_REVISABLE | of_variants).items():
+        own = {
+            name: (*labels,)
+            for name, (_, labels) in KINDS[config.task].counters.items()
+            if "outcome" in labels
+        }
+        for name, labels in (_REVISABLE | of_variants | own).items():
             meaning = f"What corrections have added to stream_cp_{name}_total, and removed from it."
             counters[REVISED + name] = meaning, (*labels, "change")
     return counters

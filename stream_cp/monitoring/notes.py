@@ -35,6 +35,8 @@ def why_unjudged(seen: Evidence) -> str | None:
         )
     if not summary.judged and summary.events == summary.warming_up:
         return f"Still warming up, after {counted(summary.joined, noun)}: {warm_up_needs(stats)}."
+    if summary.acted == 0:
+        return "Every event has been deferred so far, so there is no error rate to show."
     if not summary.judged:
         return "No calibrated region has a label yet, so there is no error rate to show."
     return None
@@ -44,6 +46,7 @@ def warm_up_needs(stats: Stats) -> str:
     config, needed = stats.config, stats.scores_needed
     kinds = ["class"] * config.calibration.by_label + ["group"] * bool(config.events.groups)
     each = f" for each {' and '.join(kinds)}" if kinds else ""
+    each += ", and as many of each class in calibration.recall" * bool(config.calibration.recall)
     ready = ", from a model that is trained and gives a prediction" if stats.hosted_model else ""
     held = ", and a label counts only after labels.mature_after" if config.labels.mature_after else ""
     scores = f"there {'is' if needed == 1 else 'are'} {counted(needed, 'score')}"
@@ -55,7 +58,8 @@ def _least_covered_class(summary: Summary) -> Iterator[str]:
     if judged:
         coverage, name = min(judged)
         labels = counted(summary.classes[name].judged, "label")
-        yield f"The class that is covered least is {reprlib.repr(name)}, at {coverage:.1%} of {labels}."
+        which = "that is covered least" if summary.acted is None else "whose decisions are least often right"
+        yield f"The class {which} is {reprlib.repr(name)}, at {coverage:.1%} of {labels}."
 
 
 def _adapting(stats: Stats) -> str:

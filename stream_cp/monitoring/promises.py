@@ -29,8 +29,9 @@ def promises(stats: Stats, by_cohort: Floats, slices: Sequence[Slice], overdue: 
     for each in slices:
         if each.promised:
             # The class of a label that has not come is not known, so any may be this one's.
-            own = unlabelled if each.by == "class" else overdue.since_each(each.by_cohort)
-            adapts = each.value in adapting[each.by] or (each.value == OTHER and bool(pools))
+            own = unlabelled if each.by in ("class", "decided") else overdue.since_each(each.by_cohort)
+            is_one_of_all = each.value == OTHER or stats.adapt == "long_run"
+            adapts = each.value in adapting.get(each.by, ()) or (is_one_of_all and bool(pools))
             found.append(Promise(None, str(each), adapts, gather.of_a_slice(Counts.of(each.by_cohort), own)))
     return found
 

@@ -4,12 +4,14 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
+from stream_cp.config.schema import Config
 from stream_cp.counting.batches import BY_TIME
 from stream_cp.counting.breakdowns import MAX_NAMES, OTHER, ByMagnitude
 from stream_cp.counting.counts import Counts, Floats
-from stream_cp.counting.rows import CLASS, GROUP
+from stream_cp.counting.rows import CLASS, DECIDED, GROUP
 from stream_cp.engine.stats import Stats
 from stream_cp.kinds import KINDS
+from stream_cp.kinds.values import as_class
 
 # Predictions are divided by size into about so many slices, with equal numbers of events.
 SIZE_SLICES = 10
@@ -18,7 +20,7 @@ SIZE_SLICES = 10
 class Slice(NamedTuple):
     """The events that share one value."""
 
-    by: Literal["group", "class", "field", "size"]
+    by: Literal["group", "class", "decided", "field", "size"]
     # What the events are sliced by, such as "group", "hour" or "top probability", and this slice's value.
     subject: str
     value: str
@@ -44,20 +46,39 @@ def slices(stats: Stats) -> list[Slice]:
     kind = KINDS[config.task]
     # Without labels, the size of a prediction decides its outcome.
     found = _by_size(history.by_magnitude, kind.magnitude_name) if kind.takes_labels else []
-    for path in (GROUP, CLASS, *config.monitor.slice_paths):
+    for path in (GROUP, DECIDED, CLASS, *config.monitor.slice_paths):
         if breakdown := history.by_name.get(path):
             for value, index in breakdown.names.items():
-                found.append(_named(path, value, breakdown.counts[:, index], config.calibration.by_label))
+                found.append(_named(path, value, breakdown.counts[:, index], config))
     return found
 
 
-def _named(path: str, value: str, by_cohort: Floats, by_label: bool) -> Slice:
+def _named(path: str, value: str, by_cohort: Floats, config: Config) -> Slice:
+    by_label = config.calibration.by_label
     if path == GROUP:
         total = Counts.sum_of(by_cohort)
         return Slice("group", "group", value, bool(total.fallback < total.trials), by_cohort)
+    if path == DECIDED:
+        return Slice("decided", "decided class", value, by_label, by_cohort)
+    if path == CLASS and KINDS[config.task].defers:
+        return _recall(value, by_cohort, config)
     if path == CLASS:
         return Slice("class", "class", value, by_label, by_cohort)
     return Slice("field", path.removeprefix("@") if path in BY_TIME else path, value, False, by_cohort)
+
+
+def _recall(name: str, by_cohort: Floats, config: Config) -> Slice:
+    """A true class of decisions, whose deferred events count as covered.
+
+    Those are all labelled, so they count only for the audit's share, as if they were sampled like the rest.
+    """
+    counts, audit = Counts.of(by_cohort), config.labels.audit_fraction
+    levels = {as_class(each): level for each, level in (config.calibration.recall or {}).items()}
+    deferred = audit * (counts.labelled - counts.judged)
+    judged, trials = counts.judged + deferred, counts.trials + deferred
+    target = 1 - levels[name] if name in levels else Counts.sum_of(by_cohort).target
+    own = counts._replace(judged=judged, trials=trials, expected=target * judged)
+    return Slice("class", "true class", name, name in levels, np.stack(own, axis=-1))
 
 
 def _by_size(breakdown: ByMagnitude, subject: str) -> list[Slice]:

@@ -8,7 +8,10 @@ from msgspec import Struct
 
 from stream_cp.conformal.alarms.monitors import AlarmKind
 from stream_cp.counting import counts
+from stream_cp.counting.totals import Sums
 from stream_cp.engine.stats import Stats
+from stream_cp.kinds import KINDS
+from stream_cp.monitoring.decisions import CurvePoint, curve_points, recalls
 from stream_cp.monitoring.skew import clock_skew
 
 
@@ -45,6 +48,9 @@ class Summary(Struct, frozen=True):
     `unlisted_sets` hold classes that their prediction did not list. Sizes count those that have been a label.
 
     `adapting` counts the pools that adapt, and so promise only the long-run error rate.
+
+    A set with one class has no promise of its own, so its share and its error rate are only shown. For
+    decisions, only those `acted` on are judged, and `classes` are the decided ones. Other tasks have None.
 
     Where levels differ by class, or have changed, the target is the mean of what the outcomes were promised.
     """
@@ -89,6 +95,13 @@ class Summary(Struct, frozen=True):
     revised: int
     variants: dict[str, OutcomeCounts]
     comparisons: list[Comparison]
+    one_class_share: float | None
+    one_class_error_rate: float | None
+    acted: int | None
+    deferred: int | None
+    reviews: int | None
+    recall: dict[str, float]
+    curve: list[CurvePoint]
 
     @property
     def judged(self) -> int:
@@ -100,7 +113,7 @@ class Summary(Struct, frozen=True):
 
     @classmethod
     def of(cls, stats: Stats) -> "Summary":
-        tally = stats.tally
+        tally, sums, defers = stats.tally, Sums(stats.sums), KINDS[stats.config.task].defers
         covered, missed = tally.warm("covered"), tally.warm("missed")
         judged = covered + missed
         target = stats.expected_misses / judged if judged else stats.target_error_rate
@@ -150,7 +163,20 @@ class Summary(Struct, frozen=True):
                 for name, own in stats.variants.items()
             },
             comparisons=[*_comparisons(stats)],
+            one_class_share=_share(sums["sets", "one"], sums["sets", "other"]),
+            one_class_error_rate=_share(
+                *(sums["one_class_outcomes", each] for each in ("missed", "covered"))
+            ),
+            acted=round(sums["decisions", "acted"]) if defers else None,
+            deferred=round(sums["decisions", "deferred"]) if defers else None,
+            reviews=round(sums["reviews",]) if defers else None,
+            recall=recalls(stats),
+            curve=curve_points(stats) if defers else [],
         )
+
+
+def _share(part: float, rest: float) -> float | None:
+    return part / (part + rest) if part + rest else None
 
 
 def _comparisons(stats: Stats) -> Iterator[Comparison]:

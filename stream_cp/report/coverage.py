@@ -11,7 +11,7 @@ from stream_cp.counting.counts import Counts
 from stream_cp.monitoring.significance import above_target, band
 from stream_cp.monitoring.slices import Slice
 
-_ORDER = ("group", "class", "field", "size")
+_ORDER = ("group", "decided", "class", "field", "size")
 # A slice is short of labels if it has under this part of the labels that its table's share would give it, and
 # those would be at least so many.
 _PART_OF_USUAL, _LABELS_TO_COMPARE = 0.75, 20

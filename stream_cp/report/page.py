@@ -12,6 +12,7 @@ from stream_cp.counting.breakdowns import MAX_NAMES, OTHER
 from stream_cp.engine.stats import Stats
 from stream_cp.kinds import KINDS
 from stream_cp.monitoring import formatting
+from stream_cp.monitoring.decisions import curve
 from stream_cp.monitoring.significance import SIGNIFICANCE_LEVEL
 from stream_cp.monitoring.slices import slices
 from stream_cp.monitoring.summary import Summary
@@ -76,7 +77,10 @@ def _part(variant: str, stats: Stats, timeline: Timeline) -> dict[str, Any]:
         "variant": variant,
         "summary": summary,
         "plots": {
-            name: b64encode(svg).decode() for name, svg in plots.draw(totals, p_values, summary).items()
+            name: b64encode(svg).decode()
+            for name, svg in plots.draw(
+                totals, p_values, summary, curve(stats) if summary.curve else None
+            ).items()
         },
         "repeats": totals.judged[-1] - totals.trials[-1],
         "by_level": {level: p_values.coverage_at(level) for level in _QUOTED_LEVELS if p_values},
@@ -91,7 +95,9 @@ def _record_counts(summary: Summary, stats: Stats) -> dict[str, dict[str, int]]:
         "Events": {
             "covered": summary.covered,
             "missed": summary.missed,
-            "labelled, from the warm-up": summary.joined - summary.judged,
+            "labelled, from the warm-up"
+            if summary.acted is None
+            else "deferred, and labelled": summary.joined - summary.judged,
             "still waiting for a label": summary.pending,
             "expired without a label": summary.expired,
             "outside the audit sample": summary.unaudited_events,

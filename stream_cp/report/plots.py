@@ -38,8 +38,10 @@ _SIZE = 4.7, 2.35
 _JUDGED = "calibrated regions with a label"
 
 
-def draw(totals: Point, p_values: PValues, summary: Summary) -> dict[str, bytes]:
-    """The plots "errors", "coverage", "levels" and "size". One that the stream has no data for is left out.
+def draw(
+    totals: Point, p_values: PValues, summary: Summary, curve: tuple[Floats, Floats] | None = None
+) -> dict[str, bytes]:
+    """The plots "errors", "coverage", "levels", "curve" and "size", as far as there is data for each.
 
     The fields of `totals` are arrays along the stream.
     """
@@ -50,6 +52,8 @@ def draw(totals: Point, p_values: PValues, summary: Summary) -> dict[str, bytes]
             plots["coverage"] = _svg(_coverage(totals, summary.target_error_rate))
         if p_values:
             plots["levels"] = _svg(_levels(p_values, summary))
+        if curve:
+            plots["curve"] = _svg(_curve(*curve, summary))
         if totals.bounded[-1] > totals.bounded[0]:
             plots["size"] = _svg(_size(totals))
     return plots
@@ -95,6 +99,21 @@ def _levels(p_values: PValues, summary: Summary) -> Axes:
         axis.set_major_formatter(PercentFormatter(1))
     axes.legend(loc="best")
     axes.set_title(f"over {counted(len(p_values), 'label')}")
+    return axes
+
+
+def _curve(shares: Floats, rates: Floats, summary: Summary) -> Axes:
+    axes = _axes("share acted on")
+    axes.axhline(summary.target_error_rate, linestyle="--", color=_TARGET, linewidth=1)
+    axes.plot(shares, rates, color=_LINE, marker=_marker(shares), label="each fixed threshold")
+    if summary.acted and summary.error_rate is not None:
+        share = summary.acted / summary.events
+        axes.plot(share, summary.error_rate, "o", color="black", markersize=5, label="the decisions made")
+    axes.set(xlim=(0, 1.01), ylim=(0, None), ylabel="wrong")
+    axes.xaxis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10]))
+    for axis in (axes.xaxis, axes.yaxis):
+        axis.set_major_formatter(lambda share, _: f"{100 * share:g}%")
+    axes.legend(loc="best")
     return axes
 
 

@@ -36,8 +36,23 @@ def summary_view(summary: Summary, verdict: Verdict) -> RenderableType:
     regions = counted(summary.judged, f"calibrated {words.region}")
     missed = f"{summary.missed:,} of {regions} {words.one_missed if summary.missed == 1 else words.missed}"
     table.add_row(words.rate.capitalize(), _error_rate(summary), f"{target}; {missed}")
-    if kind.takes_labels:
+    if summary.acted is not None:
+        acted = summary.acted / max(summary.events, 1)
+        table.add_row(
+            "Acted on", f"{acted:.1%}", f"{summary.acted:,} acted on, {summary.deferred:,} deferred"
+        )
+        table.add_row("Reviews", f"{summary.reviews:,}", "the deferred events, and the audit sample")
+    elif kind.takes_labels:
         table.add_row(*_size(summary))
+    for name, recall in summary.recall.items():
+        table.add_row(
+            "Recall", f"{recall:.1%}", Text(printable(f"of {name!r} was deferred or rightly decided"))
+        )
+    if summary.one_class_error_rate is not None:
+        wrong = formatting.error_rate(summary.one_class_error_rate)
+        table.add_row(
+            "One class", f"{summary.one_class_share or 0:.1%}", f"of sets, and {wrong} of those missed"
+        )
     if summary.interval_score is not None:
         score = formatting.mean_size(summary.interval_score)
         table.add_row("Interval score", score, "the width plus a penalty for misses; lower is better")

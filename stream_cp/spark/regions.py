@@ -29,11 +29,17 @@ _OF_OUTCOMES = ("turn", "label", "covered", "default", "interval_score")
 def schema(config: Config, *, with_outcomes: bool) -> pa.Schema:
     """That of a task's rows."""
     kind, output = KINDS[config.task], config.output
-    intervals, sets, judges = kind.has_intervals, kind.predicts_classes, with_outcomes and kind.takes_labels
+    intervals, sets, judges = (
+        kind.has_intervals,
+        kind.schema_name == "set",
+        with_outcomes and kind.takes_labels,
+    )
     columns = [
         ("id", _TEXT, True),
         ("time", _NUMBER, True),
-        ("prediction", _NUMBER, not sets),
+        ("prediction", _NUMBER, not kind.predicts_classes),
+        ("decision", _TEXT, kind.defers),
+        ("review", _TRUTH, kind.defers),
         ("set", _CLASSES, sets),
         ("includes_unknown", _TRUTH, sets),
         ("p_values", _MAP, output.p_values),
@@ -47,10 +53,10 @@ def schema(config: Config, *, with_outcomes: bool) -> pa.Schema:
         ("confidence_level", _NUMBER, True),
         ("pool_size", _COUNT, True),
         ("status", _TEXT, True),
-        ("audit", _TRUTH, config.labels.audit_fraction < 1),
+        ("audit", _TRUTH, config.labels.audit_fraction < 1 and not kind.defers),
         ("variant", _TEXT, config.events.variant),
         ("kept", _TEXT, output.keep),
-        ("size", _NUMBER if intervals else _COUNT, kind.takes_labels),
+        ("size", _NUMBER if intervals else _COUNT, kind.takes_labels and not kind.defers),
         ("turn", _COUNT, judges),
         ("label", _NUMBER if intervals else _TEXT if kind.label_is_a_class else _CLASSES, judges),
         ("covered", _TRUTH, judges),
@@ -96,7 +102,9 @@ class Output:
                 "variant": judged.predictions["variant"],
                 "turn": np.arange(first, self._turns),
                 "label": judged.labels,
-                "covered": judged.covered,
+                "covered": np.where(judged.is_warm, judged.covered, np.array(None))
+                if "decision" in self._schema.names
+                else judged.covered,
                 "default": judged.rows["is_default"],
                 "interval_score": judged.interval_scores,
             }

@@ -110,7 +110,10 @@ def test_stored_state_goes_on_as_if_the_stream_had_not_stopped(tmp_path):
     (resumed, summary), (whole, expected) = outcomes("stored", records[500:]), outcomes("new", records)
     assert any("revised" in each for each in resumed)
     assert resumed == whole[-len(resumed) :]
-    assert summary == expected
+    later = dict.fromkeys(
+        ["one_class_share", "one_class_error_rate"]
+    )  # counted only since the sample was made
+    assert summary | later == expected | later
 
 
 def test_on_a_broker_the_last_outcomes_are_those_of_the_file(deploy, result, tmp_path):  # noqa: F811

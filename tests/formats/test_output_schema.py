@@ -31,11 +31,13 @@ CASES = {
     ],
     "multilabel": [LABELLED],
     "anomaly": [[]],
+    "decision": [[*LABELLED, "calibration.confidence_level=0.5"]],
 }
 
 
 def written(task, settings, *, timed):
-    common = ["calibration.confidence_level=0.8", "events.group=shop", "calibration.fallback=true"]
+    common = ["calibration.confidence_level=0.8", "events.group=shop"]
+    common += ["calibration.fallback=true"] * (task != "decision")
     driver, random = Driver(task, *common, "output.keep=shop", *settings, timed=timed), Random(0)
     for id in range(60):
         share = random.random()

@@ -25,15 +25,22 @@ def _several(rng):
     return chances, [name for name in chances if rng.random() < chances[name]]
 
 
-TASKS = {"regression": _number, "classification": _classes, "multilabel": _several, "anomaly": _number}
+TASKS = {
+    "regression": _number,
+    "classification": _classes,
+    "multilabel": _several,
+    "anomaly": _number,
+    "decision": _classes,
+}
 
 
 def config_of(task):
-    return {"task": task, **SETTINGS} | ({} if task == "anomaly" else {"labels.time": "at"})
+    own = {"calibration.confidence_level": 0.55} if task == "decision" else {}
+    return {"task": task, **SETTINGS, **own} | ({} if task == "anomaly" else {"labels.time": "at"})
 
 
 def as_options(config):
-    return [f"--set={key}={json.dumps(value)}" for key, value in config.items()]
+    return [f"--set={key}={json.dumps(value, separators=(',', '='))}" for key, value in config.items()]
 
 
 def steps(task, events=300, seed=0):

@@ -311,6 +311,7 @@ def test_a_calibrators_region_as_a_dict_is_a_jobs():
         "classification": stream_cp.SetCalibrator,
         "multilabel": stream_cp.MultiLabelCalibrator,
         "anomaly": stream_cp.AnomalyCalibrator,
+        "decision": stream_cp.DecisionCalibrator,
     }
     for task, kind in kinds.items():
         job, calibrator, regions = Job({"task": task, "events.group": "shop"}), kind(), {}

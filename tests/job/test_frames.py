@@ -16,7 +16,11 @@ NUMBERS = {"task": "regression", "calibration.confidence_level": 0.5}
 
 
 def rows_of(frame):
-    return nw.from_native(frame).rows(named=True)
+    rows = nw.from_native(frame).rows(named=True)
+    return [
+        {name: None if value is pd.NA or value != value else value for name, value in row.items()}
+        for row in rows
+    ]
 
 
 def send_all(job, frame_of, step):
@@ -37,7 +41,7 @@ def test_frames_get_a_backtests_regions_and_the_same_again(task, library):
     assert regions == [{name: row[name] for name in regions[0]} for row in expected]
     assert {*expected[0]} - {*regions[0]} <= {"size", "label", "covered", "interval_score"}
     assert [(row["id"], row["covered"]) for row in outcomes] == [
-        (row["id"], row["covered"]) for row in expected[:-20] if task != "anomaly"
+        (row["id"], row["covered"] is not False) for row in expected[:-20] if task != "anomaly"
     ]
 
     summary = job.summary()

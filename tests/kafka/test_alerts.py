@@ -26,6 +26,7 @@ ON_DRIFT = {"ErrorRateHigh", "Drift", "GuaranteeBroken"}
 
 # Matches the queries about variants or corrections. Only a job that has them exports those metrics.
 OPTIONAL = re.compile("variant|compared|revised|disk")
+OF_DECISIONS = re.compile("decisions|recall|curve")
 RECORDED_BY_THE_USER = "job:stream_cp_wanted"
 
 
@@ -109,7 +110,7 @@ def test_a_calm_stream_fires_nothing_and_a_drift_fires_its_alerts(deploy, tmp_pa
         wait_for(lambda: prometheus.values('scope:stream_cp_error_rate:target{scope="all"}') == target, 5)
 
         for query in queries(prometheus):
-            if not OPTIONAL.search(query):
+            if not (OPTIONAL.search(query) or OF_DECISIONS.search(query)):
                 assert_has_values(prometheus, query)
 
         subprocess.run(
@@ -151,4 +152,32 @@ def test_variants_corrections_and_the_disk_reach_the_rules_and_the_dashboard(dep
         optional = [*filter(OPTIONAL.search, queries(prometheus))]
         assert any(query in optional for query in dashboard_queries())
         for query in optional:
+            assert_has_values(prometheus, query)
+
+
+def test_decisions_reach_the_rules_and_the_dashboard(deploy, tmp_path):
+    need("prometheus")
+    deployment, rng, target = deploy("decision"), random.Random(0), f"127.0.0.1:{free_port()}"
+    settings = "calibration.recall={refund=0.9}", "labels.audit_fraction=0.5", *SETTINGS[2:3]
+    deployment.start(f"metrics.address={target}", *settings)
+    with Prometheus(tmp_path, [target], "500ms") as prometheus:
+        prometheus.wait_until_ready()
+        wait_for(lambda: prometheus.values("sum(stream_cp_predictions_total)") == [0])
+        for end in (1_000, 2_000, 3_000):
+            tickets = {id: feeder.ticket(rng, drifted=False) for id in range(end - 1_000, end)}
+            deployment.send(
+                (role, record | {"id": id})
+                for id in tickets
+                for role, record in zip(("events", "labels"), tickets[id], strict=True)
+            )
+            wait_for(deployment.caught_up)
+            wait_for(lambda: prometheus.values("sum(stream_cp_predictions_total)") == [end])  # noqa: B023
+            prometheus.wait_for_the_rules()
+        judged = [each["covered"] for each in deployment.read("outcomes") if each["status"] == "calibrated"]
+        recorded = prometheus.values('scope:stream_cp_error_rate:ratio1h{scope="all"}')
+        assert recorded == [pytest.approx(judged.count(False) / len(judged), rel=0.05)]
+        own = [*filter(OF_DECISIONS.search, dashboard_queries())]
+        assert len(own) == 4
+        wait_for(lambda: all(map(prometheus.values, own)))
+        for query in own:
             assert_has_values(prometheus, query)

@@ -22,6 +22,7 @@ from tests.spark.traffic import (
 OPTIONS = {
     "regression": {"calibration__score": "signed", "output__quantiles": [0.1, 0.5], "labels__wait": "1h"},
     "classification": {"calibration__smoothed": True, "output__p_values": True, "output__keep": "city"},
+    "decision": {"labels__audit_fraction": 0.7, "calibration__confidence_level": 0.55},
     "multilabel": {"labels__audit_fraction": 0.7},
     "anomaly": {"calibration__window_size": 40},
 }

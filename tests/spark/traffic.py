@@ -12,7 +12,7 @@ import stream_cp
 from stream_cp.spark import calibrate
 from tests.spark.local import run_query
 
-TASKS = ["regression", "classification", "multilabel", "anomaly"]
+TASKS = ["regression", "classification", "multilabel", "anomaly", "decision"]
 START, CLASSES, CITIES = datetime(2026, 1, 1, tzinfo=UTC), ["cat", "dog", "fox"], ["Oslo", "Lima", "Pune"]
 MAPS = {"p_value_": "p_values", "adjusted_": "adjusted", "quantile_": "quantiles"}
 
@@ -42,7 +42,7 @@ def traffic(task, events=300):
             "classification": (chances, str(random.choice(CLASSES, p=[*chances.values()]))),
             "multilabel": (chances, [name for name in CLASSES if random.random() < chances[name]] or ["cat"]),
             "anomaly": (random.normal() + city, None),
-        }[task]
+        }["classification" if task == "decision" else task]
         rows.append({"id": id, "at": at(second), "city": CITIES[city], "prediction": prediction})
         if label is None or (fate := random.random()) < 0.1:
             continue

@@ -39,7 +39,8 @@ def choose_model(
     if made_under is not None:
         factory = DEFAULT if made_under.get("model.factory") == DEFAULT else None
         return _with_model(config, factory, flat=FLAT in made_under), list(islice(messages, 1)), []
-    can_host = "model.factory" in KINDS[config.task].optional_keys and not events.variant
+    kind = KINDS[config.task]
+    can_host = "model.factory" in kind.optional_keys and not events.variant and (named or not kind.defers)
     if not can_host or (not named and events.prediction != Events().prediction):
         return config, list(islice(messages, 1)), []
 

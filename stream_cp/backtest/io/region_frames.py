@@ -40,7 +40,7 @@ def frame_of(columns: dict[str, Any], kind: Kind[Any], library: Any) -> Any:
             )
         frame = nw.from_native(library.DataFrame(columns, copy=False), eager_only=True)
     else:
-        types = {"id": nw.String(), "set": nw.List(nw.String())}
+        types = {"id": nw.String(), "decision": nw.String(), "set": nw.List(nw.String())}
         if not kind.has_intervals:
             types["label"] = nw.String() if kind.label_is_a_class else nw.List(nw.String())
         columns |= {name: all.data for name, all in masked.items()}

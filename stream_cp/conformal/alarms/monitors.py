@@ -89,6 +89,10 @@ class Outcomes(NamedTuple):
     targets: Array
     is_tested: Array
 
+    def only(self, indices: list[int]) -> "Outcomes":
+        judgements = Judgements._make(column[indices] for column in self.judgements)
+        return Outcomes(judgements, *(column[indices] for column in self[1:]))
+
     def example(self, index: int) -> Example:
         return self.predictions.item(index), self.labels.item(index)
 
@@ -155,19 +159,23 @@ class Monitors:
     def update_many(self, outcomes: Outcomes) -> list[tuple[int, Alarm]]:
         """As `update` for each in turn. Each alarm comes with its label's index."""
         keys, scores = outcomes.judgements.keys.tolist(), outcomes.judgements.scores
+        if None in keys:  # these are not monitored
+            own = [index for index, key in enumerate(keys) if key is not None]
+            alarms = self.update_many(outcomes.only(own))
+            self.repeats = [own[at] for at in self.repeats]
+            return [(own[at], alarm) for at, alarm in alarms]
         self._repeats, self._sounded, drawn = [], [], self._draws.count
         by_pool = _indices_by_pool(keys) if len(keys) >= _FEWEST_FOR_NUMPY else {}
         pools = len(self._by_pool) + sum(key not in self._by_pool for key in by_pool)
         # Pools are independent, unless a new one lowers the capacity of all.
-        if by_pool and None not in by_pool and _capacity(pools) == self._capacity:
+        if by_pool and _capacity(pools) == self._capacity:
             draws = self._draws.peek(len(keys))
             self._draws.count += len(keys)
             for key, indices in by_pool.items():
                 self._take_pool(outcomes, key, indices, scores[indices], draws[indices], drawn)
         else:
-            for index, key in enumerate(keys):
-                if key is not None:
-                    self._take_row(outcomes, index, self._draws.draw(), self._draws.count)
+            for index in range(len(keys)):
+                self._take_row(outcomes, index, self._draws.draw(), self._draws.count)
         self.repeats = sorted(self._repeats)
         return [
             (at, self._alarm(kind, keys[at], outcomes.targets.item(at))) for at, kind in sorted(self._sounded)
@@ -340,7 +348,9 @@ class Monitors:
         group, pool_label = key
         where = f" of {name}" if (name := described((group, pool_label))) else ""
         adapts = self.machine.adapt in ("on_drift", "auto")
-        remedy = "wait for the pool to adapt" if adapts else 'try adapt = "auto"'
+        remedy = self.machine.drift_remedy or (
+            "wait for the pool to adapt" if adapts else 'try adapt = "auto"'
+        )
         message = _ADVICE[kind].format(where=where, target=100 * target, remedy=remedy)
         return Alarm(kind, group, pool_label, message)
 

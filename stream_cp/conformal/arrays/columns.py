@@ -136,3 +136,11 @@ def _iterate(data: Iterable[Any], name: str) -> Iterator[Any]:
 
 def _is_single(row: Any, unwrap: tuple[type, ...]) -> bool:
     return type(row) in unwrap and (row.shape == (1,) if type(row) is np.ndarray else len(row) == 1)
+
+
+def rows_of(data: Any) -> Iterable[Any]:
+    """Those of a frame, each as a map, or the items of anything else."""
+    if is_frame(data):
+        return each_row(read_frame(data))
+    rows: Iterable[Any] = data.to_list() if hasattr(data, "to_list") else data
+    return rows

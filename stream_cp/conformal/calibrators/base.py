@@ -13,7 +13,7 @@ from stream_cp.conformal.calibrators.sharing import Lock, Shareable, set_missing
 from stream_cp.conformal.machines.base import ConfidenceMachine, RegionT
 from stream_cp.conformal.machines.thresholds import NO_THRESHOLDS_WITH_SHARPEN, Threshold, thresholds
 from stream_cp.conformal.mistakes import RepeatedUpdates, warn_of_late_setting
-from stream_cp.conformal.options import SharedOptions, defaults_of
+from stream_cp.conformal.options import AnyOptions, defaults_of
 
 # The options that a machine reads at every prediction, so that setting one later does take effect.
 _READ_AT_EACH_CALL = ("classes", "never_empty")
@@ -26,7 +26,7 @@ class Calibrator(Shareable, Generic[RegionT]):
     """
 
     _cp_machine_type: ClassVar[type[Any]]
-    _cp_options_type: ClassVar[type[SharedOptions]]
+    _cp_options_type: ClassVar[type[AnyOptions]]
     _cp_machine: ConfidenceMachine[RegionT]
 
     def _cp_start(self) -> None:

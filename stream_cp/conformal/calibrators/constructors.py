@@ -9,7 +9,13 @@ from functools import wraps
 from inspect import Parameter, Signature, signature
 from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec
 
-from stream_cp.conformal.options import AnomalyOptions, IntervalOptions, MultiLabelOptions, SetOptions
+from stream_cp.conformal.options import (
+    AnomalyOptions,
+    DecisionOptions,
+    IntervalOptions,
+    MultiLabelOptions,
+    SetOptions,
+)
 
 P = ParamSpec("P")
 
@@ -18,6 +24,7 @@ if TYPE_CHECKING:
     HasIntervalOptions = IntervalOptions
     HasAnomalyOptions = AnomalyOptions
     HasMultiLabelOptions = MultiLabelOptions
+    HasDecisionOptions = DecisionOptions
 else:
 
     class HasSetOptions:
@@ -31,6 +38,9 @@ else:
 
     class HasMultiLabelOptions:
         """The same for `MultiLabelOptions`."""
+
+    class HasDecisionOptions:
+        """The same for `DecisionOptions`."""
 
 
 def with_arguments_of(

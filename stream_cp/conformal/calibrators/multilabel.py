@@ -48,7 +48,9 @@ class MultiLabelCalibrator(HasMultiLabelOptions, Calibrator[PredictionSet]):
     ) -> None:
         """Add labelled history that the model was not trained on. A frame has a column for each class."""
         with self._cp_lock:
-            self._cp_machine.calibrate(_rows(predictions), _rows(labels), calls.read_groups(groups))
+            self._cp_machine.calibrate(
+                columns.rows_of(predictions), columns.rows_of(labels), calls.read_groups(groups)
+            )
 
     def predict(
         self, prediction: Any, *, group: Hashable = None, confidence_level: float | Fraction | None = None
@@ -69,10 +71,3 @@ class MultiLabelCalibrator(HasMultiLabelOptions, Calibrator[PredictionSet]):
             covered = machine.update(region, machine.read_label(region, label))[0]
             self._cp_repeats.note(region)
         return covered
-
-
-def _rows(data: Any) -> Iterable[Any]:
-    if columns.is_frame(data):
-        return columns.each_row(columns.read_frame(data))
-    rows: Iterable[Any] = data.to_list() if hasattr(data, "to_list") else data
-    return rows

@@ -9,7 +9,7 @@ which has checked a value once, such as a decoder, does not pay for it again.
 
 from abc import ABC, abstractmethod
 from array import array
-from collections.abc import Collection, Hashable, Iterable, Mapping, Sequence
+from collections.abc import Collection, Hashable, Iterable, Iterator, Mapping, Sequence
 from itertools import repeat, zip_longest
 from math import inf
 from operator import itemgetter
@@ -127,6 +127,10 @@ class ConfidenceMachine(ABC, Generic[RegionT]):
     """
 
     option_names: ClassVar[tuple[str, ...]]
+    # Whether a correction replaces a score in its pool. If not, `correct_outcome` does all.
+    edits_scores: ClassVar[bool] = True
+    # What an alarm advises, if not to adapt.
+    drift_remedy: ClassVar[str] = ""
     # What counts its regions and labels, if anything does. It must see each, so arrays then go row by row.
     watcher: Any = None
     # None without `sharpen`.
@@ -236,9 +240,9 @@ class ConfidenceMachine(ABC, Generic[RegionT]):
             self._feed_back(region, wrong, self.score(region, wrong), -1)
             self._feed_back(region, right, self.score(region, right), 1)
 
-    @abstractmethod
     def _feed_back(self, region: RegionT, label: Any, score: float, weight: int) -> None:
         """Works out whether the pool's own region missed the label, and calls `_tell_pool`."""
+        raise NotImplementedError
 
     def _tell_pool(
         self, region: RegionT, label: Any, score: float, misses: Sequence[bool], weight: int, place: int = 0
@@ -309,6 +313,13 @@ class ConfidenceMachine(ABC, Generic[RegionT]):
         """The highest score that the pool serving this group and label admits now, without smoothing."""
         return self._strata.threshold(group, label, None, 1.0, tail)[0]
 
+    def pool_thresholds(self) -> Iterator[tuple[Key, Any, Status, int]]:
+        """Each pool's key, threshold, status and size. With no pool there is one that rules nothing out."""
+        sizes = {stratum.key: stratum.pool.size for stratum in self._strata}
+        for key, size in (sizes or {(None, None): 0}).items():
+            above, _, status, *_ = self._strata.threshold(*key, None, 1.0)
+            yield key, above if self.tails == 1 else [self.threshold(*key, 1), above], status, size
+
     def add_scores(self, rows_by_key: Mapping[Key, NDArray[np.intp]], scores: NDArray[np.float64]) -> None:
         """Adds scores in bulk. Each group and label lists its rows, and they come in order of first row."""
         self._strata.extend_rows(rows_by_key, scores)
@@ -361,6 +372,6 @@ class ConfidenceMachine(ABC, Generic[RegionT]):
                 raise ValueError(f"example {index}: {error}") from None
         return scores
 
-    @abstractmethod
     def _score_example(self, prediction: Any, label: Any) -> float:
-        """Checks a raw prediction and label, and scores them."""
+        """For `calibrate`: checks a raw prediction and label, and scores them."""
+        raise NotImplementedError

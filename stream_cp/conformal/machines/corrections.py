@@ -29,7 +29,7 @@ class Corrections:
 
     def places(self, region: Region, label: Any) -> list[Place]:
         """Where this label's score will go. Call it just before the score is added."""
-        if not region._pooled:
+        if not (region._pooled and self._machine.edits_scores):
             return []
         strata, pooled_by, places = self._strata, self._pooled_by(label), []
         for group in map(strata.pooled_as, strata.receivers(region.group)):
@@ -59,7 +59,7 @@ class Corrections:
         if not region._pooled:
             return old_score, []
         score = self._machine.score(region, right)
-        stays = self._pooled_by(wrong) == self._pooled_by(right)
+        stays = not self._machine.edits_scores or self._pooled_by(wrong) == self._pooled_by(right)
         self._machine.correct_outcome(region, wrong, right)
         for group, number in places:
             stratum, new = self._strata.find(group, self._pooled_by(wrong)), score if stays else None

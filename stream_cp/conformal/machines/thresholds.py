@@ -27,14 +27,12 @@ def thresholds(machine: ConfidenceMachine[Any]) -> Iterator[Threshold]:
 
     With no pool there is one that rules nothing out, so that a reader can tell that the pools have gone.
     """
-    strata, settings = machine._strata, machine._settings
-    sizes = {stratum.key: stratum.pool.size for stratum in strata}
-    for (group, label), size in (sizes or {(None, None): 0}).items():
-        above, _, status, *_ = strata.threshold(group, label, None, 1.0)
+    settings = machine._settings
+    for (group, label), threshold, status, size in machine.pool_thresholds():
         yield Threshold(
             group=group,
             label=label,
-            threshold=above if machine.tails == 1 else [machine.threshold(group, label, 1), above],
+            threshold=threshold,
             confidence_level=(settings.level_of(label) if settings.label_levels else machine.level).value,
             status=status,
             pool_size=size,

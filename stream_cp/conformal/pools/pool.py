@@ -228,3 +228,19 @@ class Mirror:
     def above_and_equal(self, score: float) -> tuple[int, int]:
         above, equal = self._pool.above_and_equal(-score)
         return self._pool.size - above - equal, equal
+
+
+class Counted(Pool):
+    """Only counts its scores. It is for a window that is read whole now and then, and never by rank."""
+
+    def add(self, score: float) -> None:
+        self.size += 1
+
+    def remove(self, score: float) -> None:
+        self.size -= 1
+
+    def exchange(self, old: float, new: float) -> None:
+        pass
+
+    def extend(self, scores: Scores) -> None:
+        self.size += len(scores)

@@ -59,8 +59,8 @@ class Window:
     prefix = IN_ORDER
     appends_until = 0  # every score must pass through the ring
 
-    def __init__(self, limit: int) -> None:
-        self.pool = Pool()
+    def __init__(self, limit: int, pool: Pool | None = None) -> None:
+        self.pool = Pool() if pool is None else pool
         self._limit = limit
         self._ring = array("d")
         self._oldest = 0
@@ -69,7 +69,8 @@ class Window:
     def limit(self) -> tuple[str, int]:
         return "window_size", self._limit
 
-    def add(self, score: float) -> None:
+    def add(self, score: float) -> int:
+        """Returns by how much the pool has grown."""
         ring, place = self._ring, self._oldest
         if len(ring) < self._limit:
             oldest = nan
@@ -79,10 +80,12 @@ class Window:
             self._oldest = (place + 1) % self._limit
         if oldest == oldest and score == score:
             self.pool.exchange(oldest, score)
-        elif oldest == oldest:
+            return 0
+        if oldest == oldest:
             self.pool.remove(oldest)
         elif score == score:
             self.pool.add(score)
+        return (score == score) - (oldest == oldest)
 
     def extend(self, scores: Scores) -> Scores:
         taken = scores[-self._limit :]

@@ -5,7 +5,7 @@ from fractions import Fraction
 from functools import partial
 from typing import Any
 
-from stream_cp.conformal.options import FREEZE_AFTER, AnomalyOptions, Options
+from stream_cp.conformal.options import FREEZE_AFTER, AnomalyOptions, ConformalOptions
 from stream_cp.conformal.pools.adaptation import STEP, Aci, Auto, Fixed
 from stream_cp.conformal.pools.pac import Pac, PacLevel
 from stream_cp.conformal.pools.pool import Ranked
@@ -26,7 +26,7 @@ class PoolSettings:
 
     def __init__(
         self,
-        options: Options,
+        options: ConformalOptions,
         auto: type[Auto],
         *,
         tails: int = 1,
@@ -37,7 +37,7 @@ class PoolSettings:
         self.controller: Callable[[Ranked, Level], Fixed] = Pac if self._risk else Fixed
         if self.adapt == "aci":
             self.controller = partial(Aci, step=Fraction(str(options.step or STEP)))
-        table, levels = _read_levels(options.confidence_level, by_label)
+        table, levels = read_levels(options.confidence_level, by_label)
         # The lowest level holds for any label. An unlisted label gets the highest.
         self.stated, self.level = levels[0], self.for_a_tail(levels[-1])
         self.label_levels = {label: self.for_a_tail(level) for label, level in table.items()}
@@ -67,7 +67,7 @@ def auto_window(scores_needed: int) -> int:
     return max(AUTO_WINDOW, 10 * scores_needed)
 
 
-def _read_levels(given: Any, by_label: bool) -> tuple[dict[Hashable, Level], list[Level]]:
+def read_levels(given: Any, by_label: bool) -> tuple[dict[Hashable, Level], list[Level]]:
     if not isinstance(given, Mapping):
         return {}, [Level(given)]
     if not by_label or not given:
@@ -76,7 +76,7 @@ def _read_levels(given: Any, by_label: bool) -> tuple[dict[Hashable, Level], lis
     return table, sorted(table.values(), key=lambda level: level.value)
 
 
-def _read_adapt(options: Options) -> str:
+def _read_adapt(options: ConformalOptions) -> str:
     """The kind of adaptation. Unless one is named, a fixed pool and anomalies have none."""
     adapt = options.adapt
     if getattr(options, "sharpen", False):
@@ -94,14 +94,14 @@ def _read_adapt(options: Options) -> str:
     return adapt
 
 
-def _mover(options: Options) -> str:
+def _mover(options: ConformalOptions) -> str:
     """The option that makes a pool's threshold move."""
     if options.window_size is not None:
         return "window_size"
     return "sharpen" if getattr(options, "sharpen", False) else f"adapt={options.adapt!r}"
 
 
-def _read_risk(options: Options, adapt: str) -> Fraction | None:
+def _read_risk(options: ConformalOptions, adapt: str) -> Fraction | None:
     if options.pac_risk is None:
         return None
     risk = as_share(options.pac_risk, "pac_risk")
@@ -116,7 +116,7 @@ def _read_risk(options: Options, adapt: str) -> Fraction | None:
     return risk
 
 
-def _retention(options: Options, adapt: str, needed: int) -> Callable[[], Retention]:
+def _retention(options: ConformalOptions, adapt: str, needed: int) -> Callable[[], Retention]:
     if options.pac_risk and options.freeze_after < needed:
         raise ValueError(
             f"freeze_after is {options.freeze_after}, but this level needs {needed} scores"

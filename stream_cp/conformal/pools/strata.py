@@ -179,10 +179,9 @@ class Strata:
             if journal is not None:
                 journal[stratum].append(score)
         elif type(window := stratum.kept) is Window:
-            self.size -= pool.size
-            window.add(score)
-            self.size += pool.size
-            self.note(stratum, (score,))
+            self.size += window.add(score)
+            if journal is not None:
+                journal[stratum].append(score)
         elif journal is not None:  # a frozen pool takes no score, but its count of labels changes
             self.note(stratum)
         stratum.seen += 1
@@ -297,9 +296,9 @@ class Strata:
             stratum = strata[key[1]] = Stratum(key, self._settings)
             if self._settings.adapt == "auto":
                 self._start_adapting(stratum, repays=False)
-            elif self._settings.adapt == "aci":
+            elif self._settings.adapt in ("aci", "long_run"):
                 self.adapting.add(key)
-            elif self._is_cached(stratum):
+            if self._is_cached(stratum):
                 self.cached[key[0]] = stratum
         return strata[key[1]]
 
@@ -324,7 +323,7 @@ class Strata:
         notes: dict[str, Any] = {}
         for stratum in scores if self._settings.adapt != "off" else ():
             name = name_of(stratum.key)
-            kind = "auto" if stratum.is_auto else "shortfall" if stratum.shortfalls else "aci"
+            kind = "auto" if stratum.is_auto else "shortfall" if stratum.shortfalls else self._settings.adapt
             notes.setdefault(kind, {})[name] = stratum.save()
             if stratum.since:
                 notes.setdefault("since", {})[name] = stratum.since

@@ -74,7 +74,7 @@ def to_emptied_pools(lane: Lane, groups: Named, labels: Named, emptied: Collecti
     def without_emptied(_: str, applied: Applied[Any]) -> Applied[Any]:
         label = applied.label if machine.by_label else None
         is_named = groups is None or applied.region.group in groups
-        if is_named and (labels is None or label in labels):
+        if is_named and (labels is None or label in labels or not machine.edits_scores):
             return _out_of_pools(lane, applied, rewrite)
         places: list[Place] = [place for place in applied.places if (place[0], label) not in emptied]
         since = (*applied.reset_classes, *(labels or ())) if is_named else applied.reset_classes

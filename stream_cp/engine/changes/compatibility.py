@@ -61,7 +61,7 @@ def made_under(operator: Operator) -> dict[str, str]:
         "events.variant": config.events.variant and "a path",
         "events.classes": learner and ", ".join(learner.classes),
         FLAT: config.events.features == ALL_FIELDS and "true",
-        "labels.audit_fraction": config.labels.audit_fraction < 1 and "a sample",
+        "labels.audit_fraction": config.labels.audit_fraction < 1 and not operator.kind.defers and "a sample",
         "labels.mature_after": config.labels.mature_after is not None and "an age",
         "labels.default": config.labels.default is not None and "a label",
         "model.factory": config.model.factory,

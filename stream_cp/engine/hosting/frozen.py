@@ -14,7 +14,7 @@ from stream_cp.formats.codec import Decoded
 from stream_cp.formats.outputs import DeadLetter
 from stream_cp.formats.records import BadRecord, Record
 from stream_cp.kinds.base import Kind
-from stream_cp.kinds.sets import Sets
+from stream_cp.kinds.classifiers import Classifier
 from stream_cp.kinds.values import as_class
 from stream_cp.plurals import counted
 
@@ -70,7 +70,7 @@ def from_scikit_learn(model: Any, config: Config, kind: Kind[Any]) -> Frozen:
             f"model.factory returned a {type(model).__name__} that has not been fitted"
         ) from None
     table = _table_maker(model, config)
-    if not isinstance(kind, Sets):
+    if not isinstance(kind, Classifier):
         return Frozen(lambda rows: model.predict(table(rows)).reshape(len(rows)).tolist())
     classes = [as_class(label) for label in model.classes_.tolist()]
     # Such a model's labels may be written 0 and 1, or false and true.

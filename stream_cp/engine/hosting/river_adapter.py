@@ -7,7 +7,7 @@ from stream_cp.config.schema import Config
 from stream_cp.conformal.values import Closed
 from stream_cp.errors import UsageError
 from stream_cp.kinds.base import Kind
-from stream_cp.kinds.sets import Sets
+from stream_cp.kinds.classifiers import Classifier
 from stream_cp.kinds.values import as_class
 from stream_cp.models import adapters
 from stream_cp.models.pipelines import last_step
@@ -58,10 +58,15 @@ class HostedBinary(HostedAdapter, adapters.ClassifierAdapter):
 def adapter_for(model: Any, config: Config, kind: Kind[Any], encode: Encode) -> HostedAdapter:
     from river import base
 
-    if not isinstance(last_step(model), base.Classifier if isinstance(kind, Sets) else base.Regressor):
+    if not isinstance(last_step(model), base.Classifier if isinstance(kind, Classifier) else base.Regressor):
         raise UsageError(f"task is {config.task}, but model.factory returned {model}")
-    options = kind.options | {"false_alarm_every": config.monitor.false_alarm_every}
-    if not isinstance(kind, Sets):
+    if kind.defers and config.model.schedule != "frozen":
+        raise UsageError(
+            "a decision task hosts no model that learns: send predictions, or a trained model with"
+            ' model.schedule = "frozen"'
+        )
+    options = {} if kind.defers else kind.options | {"false_alarm_every": config.monitor.false_alarm_every}
+    if not isinstance(kind, Classifier):
         return HostedRegressor(encode, options)
     if getattr(model, "_multiclass", False):
         return HostedMulticlass(encode, options)

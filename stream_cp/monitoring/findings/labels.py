@@ -8,7 +8,7 @@ import numpy as np
 
 from stream_cp.counting.breakdowns import OTHER
 from stream_cp.counting.counts import Counts, Floats
-from stream_cp.kinds.sets import class_number
+from stream_cp.kinds.classifiers import class_number
 from stream_cp.kinds.values import as_class
 from stream_cp.monitoring.findings.evidence import LATELY, Evidence
 from stream_cp.monitoring.formatting import duration
@@ -33,7 +33,9 @@ def overdue(seen: Evidence) -> str | None:
     overall = _overdue_span(seen, seen.by_cohort, seen.by_cohort, LATELY, seen.target / 5)
     found = []
     for each in seen.slices:
-        if each.by != "class" and _is_current(seen, each.by_cohort[due], seen.by_cohort[due]):
+        if each.by not in ("class", "decided") and _is_current(
+            seen, each.by_cohort[due], seen.by_cohort[due]
+        ):
             span = _overdue_span(seen, each.by_cohort, each.by_cohort, _SLICE_LATELY, seen.target / 2)
             found += [(span, f" for {each}", "these")] if span else []
         elif each.by == "class" and each.promised and not overall:
@@ -88,6 +90,8 @@ def _only_alerts_labelled(seen: Evidence) -> str | None:
     """Found if a class is reported only where the model saw it, though the model expects to overlook many."""
     breakdown, total = seen.history.by_magnitude, seen.total
     tops = np.array([breakdown.bounds(at, at)[1] for at in range(len(breakdown.keys))]).clip(max=1)
+    if seen.kind.defers:  # whose magnitudes are doubts
+        tops = 1 - np.array([breakdown.bounds(at, at)[0] for at in range(len(tops))])
     unseen = Counts.sum_of(breakdown.counts).labelled @ (1 - tops) - (total.labelled - total.likeliest)
     for each in _reported(seen):
         own = each.total

@@ -1,5 +1,7 @@
 """Findings about regions that miss too often: overall, lately, in a group or class, or in some slice."""
 
+import json
+
 from stream_cp.counting.breakdowns import OTHER
 from stream_cp.counting.counts import Counts, Floats
 from stream_cp.monitoring.bounds import Bounds, Span, far_above
@@ -61,6 +63,8 @@ def _could_sharpen(seen: Evidence) -> bool:
 
 def uneven(seen: Evidence) -> str | None:
     unpromised = [(each, each.total) for each in seen.slices if not each.promised]
+    if seen.kind.defers:  # the decisions near the threshold are meant to be wrong more often
+        unpromised = [each for each in unpromised if each[0].by != "size"]
     least = max(far_above(seen.target), far_above(seen.total.error_rate, 1.5))
     short = [
         (each, total)
@@ -81,7 +85,9 @@ def _to_even_out(seen: Evidence, worst: Slice) -> str:
         return "The group uses the shared pool: send more labels for it, or raise calibration.max_groups."
     settings, kind = seen.config.calibration, seen.kind
     by_time = worst.by == "field" and worst.subject not in seen.config.monitor.slice_fields
-    if worst.by == "class":
+    if worst.by == "class" and kind.defers:
+        return f"To limit that, set calibration.recall = {{ {json.dumps(worst.value)} = 0.95 }}."
+    if worst.by in ("class", "decided"):
         remedy = "To guarantee it for each class, set calibration.by_label = true."
     elif worst.by == "field" and not by_time:
         remedy = f"To guarantee it for each value, add {worst.subject!r} to events.group."
@@ -142,4 +148,6 @@ def _of_variant(bounds: Bounds) -> str:
 def _covered(seen: Evidence, name: str, error_rate: float, count: float) -> str:
     if not seen.kind.takes_labels:
         return f"For {name}, only {1 - error_rate:.1%} of {count:,.0f} events passed unflagged"
+    if seen.kind.defers:
+        return f"For {name}, {error_rate:.1%} of {count:,.0f} were wrongly decided"
     return f"For {name}, regions covered only {1 - error_rate:.1%} of {count:,.0f} labels"

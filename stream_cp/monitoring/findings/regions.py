@@ -1,4 +1,4 @@
-"""The finding that regions rule nothing out. They then keep the guarantee, and are of no use."""
+"""The finding that regions rule nothing out, or defer. They then keep the guarantee, and are of no use."""
 
 from math import floor, sqrt
 
@@ -10,13 +10,37 @@ from stream_cp.monitoring.findings.evidence import LATELY, Evidence, latest_coho
 from stream_cp.monitoring.slices import span_of
 
 _FEWEST_REGIONS, _FEWEST_LABELS = 50, 500
-_COLD_SHARE, _WIDER = 0.25, 1.75
+_COLD_SHARE, _WIDER, _FEWEST_ACTED = 0.25, 1.75, 0.01
 # An honest but unsure classifier often needs every class, so that takes a larger share than an infinite end.
 _UNBOUNDED_SHARE, _FULL_SHARE = 0.1, 0.75
 
 
 def uninformative(seen: Evidence) -> str | None:
+    if seen.kind.defers:
+        return _defers_all(seen)
     return _rule_nothing_out(seen) or _never_warm(seen) or _wider_than_the_labels(seen)
+
+
+def _defers_all(seen: Evidence) -> str | None:
+    """Found if hardly any event is acted on, lately or for a third of a file, after labels enough to act."""
+    settings, latest = seen.config.calibration, latest_cohorts(seen.by_cohort, "warm", LATELY)
+    needed = (20 if settings.pac_risk else 3) * seen.stats.scores_needed / seen.config.labels.audit_fraction
+    counts = Counts.of(seen.by_cohort)
+    is_idle = (counts.total_size <= _FEWEST_ACTED * counts.warm) & (counts.labelled.cumsum() > needed)
+    if latest.warm < LATELY or seen.total.labelled < needed:
+        return None
+    if latest.total_size <= _FEWEST_ACTED * latest.warm:
+        what = f"{latest.warm - latest.total_size:,.0f} of the latest {latest.warm:,.0f} events were deferred"
+    elif not seen.live and (share := counts.warm[is_idle].sum() / seen.total.warm) > 1 / 3:
+        what = f"For {share:.0%} of the stream nearly every event was deferred"
+    else:
+        return None
+    recall = " or calibration.recall" if settings.recall else ""
+    cause = "was certified" if settings.pac_risk else "kept the level, or earlier mistakes were still owed"
+    return (
+        f"{what}, since no threshold {cause}. It goes on learning from the reviews. To act on more, improve"
+        f" the model, or lower calibration.confidence_level{recall}."
+    )
 
 
 def _never_warm(seen: Evidence) -> str | None:

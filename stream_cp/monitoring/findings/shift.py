@@ -89,7 +89,9 @@ def _of_all(seen: Evidence) -> str | None:
     old_magnitudes, old_categories, old_sizes = np.moveaxis(samples.values[labelled], 1, 0)
     magnitudes, categories, sizes = sorted_values(samples.latest)
     name = seen.kind.magnitude_name
-    has_settled = not seen.stats.adapting and seen.total.judged >= _FEWEST_SAMPLES * LENGTH
+    has_settled = (
+        not (seen.stats.adapting or seen.kind.defers) and seen.total.judged >= _FEWEST_SAMPLES * LENGTH
+    )
 
     if magnitudes[0] == magnitudes[-1] and (old_magnitudes[:, 0] < old_magnitudes[:, -1]).all():
         change = f"their {name} is always {magnitudes[0]:.4g}"
