@@ -4,6 +4,7 @@ from pathlib import Path
 
 import pytest
 
+from stream_cp.config.loading import load
 from stream_cp.kafka.worker import Worker
 from stream_cp.monitoring.metrics import Metrics
 from tests.kafka.memory.job import Job
@@ -44,10 +45,11 @@ def test_counters_start_at_zero_and_gauges_leave_with_their_partition():
 def test_the_manual_lists_exactly_the_metrics(tmp_path):
     pytest.importorskip("rocksdict")
     metrics = Worker(Job().config("events.variant=model", f"state.directory={tmp_path}")).metrics
-    of_decisions = Metrics(load(None, ["task=decision"]))
+    of_tasks = [Metrics(load(None, [f"task={task}"])) for task in ("classification", "decision")]
     served = {
         family.name.removeprefix("stream_cp_") + {"counter": "_total", "info": "_info"}.get(family.type, "")
-        for family in (*metrics.registry.collect(), *of_decisions.registry.collect())
+        for each in (metrics, *of_tasks)
+        for family in each.registry.collect()
     }
     manual = (Path(__file__).parents[2] / "docs" / "metrics.md").read_text()
     assert set(re.findall(r"^\| `(\w+)` \|", manual, re.MULTILINE)) == served
