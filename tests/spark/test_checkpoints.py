@@ -80,8 +80,9 @@ def test_the_checkpoint_of_an_earlier_release_goes_on(spark, tmp_path):
     config = CONFIG | {"events.group": None}
     with zipfile.ZipFile(ROOT / "tests/files/stored/spark-1-checkpoint.zip") as sample:
         sample.extractall(tmp_path)
-    files_read = tmp_path / "checkpoint/sources/0/0"  # it names them by their whole path
-    files_read.write_text(files_read.read_text().replace("/tmp/sample", str(tmp_path)))
+    # Spark names its input files and its state's schemas by their whole path.
+    for file in (tmp_path / "checkpoint/sources/0/0", *tmp_path.glob("checkpoint/state/*/_metadata/v2/0")):
+        file.write_text(file.read_text().replace("/tmp/sample", str(tmp_path)))
     write_files(tmp_path, TABLE[:HALF], files=1)
     write_files(tmp_path, TABLE[HALF:], files=1)
     run_query(spark, tmp_path, config)

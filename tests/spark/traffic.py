@@ -101,6 +101,9 @@ def replayed(rows, config, part_of=lambda event: event["city"], *, with_outcomes
     for part in {*parts.values()}:
         own = table.filter([parts.get(row["id"]) == part for row in rows])
         found += stream_cp.replay(own, config).regions.to_pylist()
+    for row in found:
+        if row.get("review") is False:  # only a backtest shows a label that was not asked for
+            row |= {"label": None, "covered": None}
     left_out = () if with_outcomes else ("label", "covered", "default", "interval_score")
     return by_id(_with_maps({k: v for k, v in row.items() if k not in left_out}) for row in found)
 
