@@ -40,24 +40,24 @@ class Numbering:
     def add(self, results: Results) -> None:
         served, judged, first = results.served, results.judged, self.size
         is_waiting = np.ones(len(served), bool)
+        row_of = self._waiting.get if self._revises else self._waiting.pop
         if judged:
             rows = judged.predictions["row"].copy()
             is_own = rows >= 0
             is_waiting[rows[is_own]] = self._revises
             rows += first
-            row_of = self._waiting.get if self._revises else self._waiting.pop
             earlier = judged.rows.rows(np.flatnonzero(~is_own))
             rows[~is_own] = [row_of((each.record.id, each.prediction.variant), -1) for each in earlier]
             self.of_outcomes.append(rows)
         if served:
             self.size += len(served)
             waiting = served.rows.rows(np.flatnonzero(is_waiting))
-            self._waiting |= {(each.event.id, each.variant): first + each.row for each in waiting}
+            self._waiting.update({(each.event.id, each.variant): first + each.row for each in waiting})
             # The hash of a row's number is that number. That of a line's name tells it from the others.
             self._places.append(np.array([hash(row.event.message.position) for row in served.rows]))
 
         for label, variant in results.unasked:
-            if (number := self._waiting.pop((label.id, variant), None)) is not None:
+            if (number := row_of((label.id, variant), -1)) >= 0:
                 self.unasked[number] = label.label
 
     @property
@@ -106,20 +106,6 @@ class EventTable:
             values[rows], lacks[rows] = piece, False
         return np.ma.MaskedArray(values[:-1], lacks[:-1])
 
-    def judged_decisions(self) -> tuple[NDArray[Any], "np.ma.MaskedArray[Any, Any]"]:
-        """Each event's label, asked for or not, and whether its decision was right if it has both."""
-        known, decisions, unasked = (
-            self.outcome("label", object),
-            self.column("decision"),
-            self.numbering.unasked,
-        )
-        labels = np.where(known.mask, np.array(None), known.data)
-        classes = {*decisions.tolist(), *labels.tolist()}
-        spelt = {each: self.kind.match_label(each, classes, closed=False) for each in {*unasked.values()}}
-        labels[[*unasked]] = [*map(spelt.__getitem__, unasked.values())]
-        lacks = np.equal(labels, np.array(None)) | np.equal(decisions, np.array(None))
-        return labels, np.ma.MaskedArray(labels == decisions, lacks)
-
     def _outcome_columns(self, judged: Judged) -> dict[str, Any]:
         columns = {"label": judged.labels, "covered": judged.covered, "warm": judged.is_warm}
         if self.kind.has_intervals:
@@ -150,13 +136,26 @@ class RegionTable(EventTable):
         )
         columns["covered"] = self.outcome("covered", bool)
         if self.kind.defers:
-            columns["label"], columns["covered"] = self.judged_decisions()
+            columns["label"], columns["covered"] = self._judged_decisions(columns["label"])
             del columns["size"]
         if self._config.labels.default is not None:
             columns["default"] = self.outcome("default", bool).data
         return columns | (
             {"interval_score": self.outcome("interval_score", float)} if self.kind.has_intervals else {}
         )
+
+    def _judged_decisions(self, asked: NDArray[Any]) -> tuple[NDArray[Any], "np.ma.MaskedArray[Any, Any]"]:
+        """Each event's label, asked for or not, and whether its decision was right if it has both.
+
+        With `labels.default`, the labels that come unasked are all reports, so they judge nothing.
+        """
+        labels, decisions, unasked = asked.copy(), self.column("decision"), self.numbering.unasked
+        classes = {*decisions.tolist(), *labels.tolist()}
+        spelt = {each: self.kind.match_label(each, classes, closed=False) for each in {*unasked.values()}}
+        labels[[*unasked]] = [*map(spelt.__getitem__, unasked.values())]
+        fair = labels if self._config.labels.default is None else asked
+        lacks = np.equal(fair, np.array(None)) | np.equal(decisions, np.array(None))
+        return labels, np.ma.MaskedArray(labels == decisions, lacks)
 
 
 def _whole(pieces: list[NDArray[Any]]) -> NDArray[Any]:

@@ -47,9 +47,6 @@ class Measured(EventTable):
         """Choices act on different events, so decisions are compared on all."""
         return np.ones(len(self), bool) if self.kind.defers else self.outcome("warm", bool).filled(False)
 
-    def covered(self) -> "np.ma.MaskedArray[Any, Any]":
-        return self.judged_decisions()[1] if self.kind.defers else self.outcome("covered", bool)
-
 
 def measure(tables: Sequence[Measured]) -> list[Measures]:
     if not all(tables):
@@ -70,7 +67,8 @@ def measure(tables: Sequence[Measured]) -> list[Measures]:
 
 
 def _measures(table: Measured, rows: Indices, slices: dict[str, Indices]) -> Measures:
-    is_judged, all_covered = ~np.ma.getmaskarray(outcomes := table.covered())[rows], outcomes.data[rows]
+    is_judged = table.outcome("warm", bool).filled(False)[rows]
+    all_covered = table.outcome("covered", bool).data[rows]
     if not len(covered := all_covered[is_judged]):
         return Measures(len(rows), mean_size=0.0)
     length = min(max(int(STRETCH_SHARE * len(covered)), FEWEST), len(covered))
@@ -104,9 +102,10 @@ def _slices(tables: Sequence[Measured], rows: Sequence[Indices]) -> Iterator[tup
         for name in table.names:
             if name.startswith("by "):
                 by_subject[name.removeprefix("by ")] = table.column(name)[own]
-    if first.kind.label_is_a_class:
-        labels = first.judged_decisions()[0] if first.kind.defers else first.outcome("label", object).data
-        by_subject["class"] = labels[rows[0]]
+    if first.kind.defers:  # each choice asks for the labels of other events
+        by_subject["likeliest class"] = first.column("guess")[rows[0]]
+    elif first.kind.label_is_a_class:
+        by_subject["class"] = first.outcome("label", object).data[rows[0]]
     for subject, values in by_subject.items():
         codes: dict[str, int] = {}
         coded = np.array([codes.setdefault(value, len(codes)) for value in values])
@@ -131,7 +130,7 @@ def _columns(config: Config, kind: Kind[Any], served: Served) -> Fields:
     magnitudes = kind.profile(served.regions, served.sizes)["magnitude"]
     columns: dict[str, Any] = {"size": served.sizes, "magnitude": np.asarray(magnitudes, float)}
     if kind.defers:
-        columns["decision"] = served.regions["decision"]
+        columns["guess"] = kind.promised_classes(served.regions, np.empty(0))
     if config.events.groups:
         columns[f"by {'/'.join(config.events.groups)}"] = served.regions["group"]
     if config.events.variant:

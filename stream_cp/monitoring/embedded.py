@@ -120,7 +120,7 @@ def _figures(model: Any) -> Figures:
         return figures_of(model, _kind)
     raise TypeError(
         "expected a SetCalibrator, an IntervalCalibrator, a ConformalClassifier or a ConformalRegressor,"
-        f" not {model}"
+        f" not {model}. For any other task, use a Job"
     )
 
 

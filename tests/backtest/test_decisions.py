@@ -105,6 +105,68 @@ def test_the_curve_is_that_of_all_labels_though_only_reviews_are_counted():
         assert each["error_rate"] == pytest.approx(wrong[: int(each["acted"] * len(wrong))].mean(), abs=0.006)
 
 
+def test_the_curve_does_not_depend_on_how_many_reviews_are_done():
+    data = frame(100_000)
+    undone = (abs(data["prediction"] - 0.5) < 0.3) & (data.index % 5 > 0)
+    summary = stream_cp.replay(data.assign(label=data["label"].mask(undone)), CONFIG).summary
+    wrong = (data["prediction"] > 0.5) != data["label"]
+    assert summary["curve"][-1]["error_rate"] == pytest.approx(wrong.mean(), abs=0.01)
+
+
+def test_the_table_has_the_latest_label_of_an_event_that_was_not_audited():
+    data = frame(3_000).assign(at=lambda rows: 1.7e9 + rows.index)
+    labels = pd.concat([data.assign(label=False), data[data["label"]].assign(at=data["at"] + 50)])
+    config = CONFIG | {"events.time": "at", "labels.time": "at", "labels.revise_within": "1h"}
+    labels = labels[["id", "at", "label"]].dropna().sort_values("at")
+    regions = stream_cp.replay(data.drop(columns="label"), config, labels).regions
+    assert [*regions["label"]] == [*data["label"].astype(int).astype(str)]
+
+
+def test_reports_that_were_not_asked_for_raise_no_error_rate():
+    data = frame().assign(label=lambda rows: rows["label"].where(rows["label"]))
+    config = CONFIG | {"labels.default": 0, "labels.mature_after": 50}
+    result = stream_cp.replay(data, config)
+    coverage = pytest.approx(1 - result.summary["error_rate"])
+    assert result.regions["covered"].mean() == coverage
+    assert stream_cp.compare(data, config, {"calibration.seed": [0]})["coverage"][0] == coverage
+
+
+def test_variants_whose_rows_each_have_the_label_repeat_none():
+    both = pd.concat([frame().assign(by=name) for name in "ab"]).sort_index(kind="stable")
+    assert codes(stream_cp.replay(both, CONFIG | {"events.variant": "by"}).summary) == []
+
+
+@pytest.mark.parametrize("settings", [{}, {"calibration.pac_risk": 0.1}])
+def test_a_stored_threshold_does_not_outlast_its_level(tmp_path, settings):
+    config = {"task": "decision", "state.directory": str(tmp_path)} | settings
+    with stream_cp.Job(config | {"calibration.confidence_level": 0.8}) as job:
+        job.predict_many(frame())
+        assert job.predict({"id": "a", "prediction": 0.7})["decision"] == "1"
+    with stream_cp.Job(config | {"calibration.confidence_level": 0.98}) as job:
+        assert job.predict({"id": "b", "prediction": 0.7})["decision"] is None
+
+
+def test_a_class_of_recall_that_lacks_labels_is_named_and_the_remedy_works():
+    data = frame(30_000).assign(by=lambda rows: rows.index % 2)
+    data.loc[data["by"] == 0, ["prediction", "label"]] = 0.001, False
+    config = CONFIG | {"events.group": "by", "calibration.recall": {"1": 0.9}}
+    (finding,) = stream_cp.replay(data, config).summary["findings"]
+    assert "The class '1' of calibration.recall" in finding["message"]
+    assert "use larger groups, or none" in finding["message"]
+    assert codes(stream_cp.replay(data, config | {"events.group": None}).summary) == []
+    maps = data.assign(prediction=[{"0": 1 - each, "1": each} for each in data["prediction"]])
+    (finding,) = stream_cp.replay(maps, CONFIG | {"calibration.recall": {"one": 0.9}}).summary["findings"]
+    assert "'one' of calibration.recall has had 0 labels" in finding["message"]
+
+
+def test_the_recall_that_is_advised_is_above_the_one_that_was_seen():
+    config = {"task": "decision", "calibration.confidence_level": 0.997}
+    chances = 1 / (1 + np.exp(-(rng := np.random.default_rng(0)).normal(-5, 3, 40_000)))
+    data = pd.DataFrame({"prediction": chances, "label": rng.random(40_000) < chances})
+    (finding,) = stream_cp.replay(data, config).summary["findings"]
+    assert '{ "1" = 0.99 }' in finding["message"]
+
+
 def test_a_model_of_no_use_defers_and_the_verdict_says_so():
     summary = stream_cp.replay(frame().assign(label=frame(seed=1)["label"]), CONFIG).summary
     assert (summary["verdict"], codes(summary)) == ("doubtful", ["uninformative"])
@@ -145,7 +207,7 @@ def test_compare_names_the_choice_that_acts_on_the_most():
     regions = stream_cp.replay(data, CONFIG).regions
     assert [*table["best"]] == [False, True]
     assert (table["mean_size"][1], table["coverage"][1]) == pytest.approx(
-        (regions["decision"].notna().mean(), regions["covered"].mean())
+        (regions["decision"].notna().mean(), regions["covered"][regions["review"]].mean())
     )
     assert stream_cp.compare(data, CONFIG)["best"].sum() == 1
 

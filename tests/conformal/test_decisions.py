@@ -227,3 +227,10 @@ def test_the_stored_pickles_open():
 def test_a_bad_option_is_named(options, named):
     with pytest.raises(ValueError, match=named):
         DecisionCalibrator(**options)
+
+
+def test_a_misspelt_class_of_recall_gets_a_warning():
+    calibrator = DecisionCalibrator(0.9, recall={"Spam": 0.9})
+    calibrator.calibrate([{"ham": 0.1, "spam": 0.9}] * 200, ["spam"] * 200)
+    with pytest.warns(UserWarning, match="'Spam' of recall"):
+        assert calibrator.predict({"ham": 0.1, "spam": 0.9}).decision is None

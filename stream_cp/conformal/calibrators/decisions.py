@@ -8,10 +8,13 @@ from stream_cp.conformal.arrays import calls, columns
 from stream_cp.conformal.calibrators.base import Calibrator
 from stream_cp.conformal.calibrators.constructors import HasDecisionOptions, with_arguments_of
 from stream_cp.conformal.machines.decisions import Decision, DecisionMachine
+from stream_cp.conformal.mistakes import warn
 from stream_cp.conformal.options import DecisionOptions
 from stream_cp.conformal.values import check_group
 
 pickles.by_name(Decision)
+
+_MANY_LABELS = 200
 
 
 @pickles.by_name
@@ -28,7 +31,7 @@ class DecisionCalibrator(HasDecisionOptions, Calibrator[Any]):
         For each class that it names, the share of that class which must be deferred or rightly decided.
     pac_risk
         Without it the promise is the long-run one, on any data. With it, on independent data, this is the
-        chance that any threshold which is ever used is truly over the target.
+        chance that any threshold which a pool ever uses is truly over the target.
 
     Examples
     --------
@@ -60,7 +63,12 @@ class DecisionCalibrator(HasDecisionOptions, Calibrator[Any]):
         checked = self._cp_machine.read(prediction)
         check_group(group)
         with self._cp_lock:
-            return self._cp_machine.predict(checked, group)
+            region = self._cp_machine.predict(checked, group)
+        if region.status == "warming_up" and region.pool_size >= _MANY_LABELS:
+            for name in self._cp_machine.options.recall or ():
+                if name not in region.prediction:
+                    warn(f"all is deferred until {name!r} of recall has had labels: check its spelling")
+        return region
 
     def update(self, region: Decision, label: Any) -> bool:
         """Learn the label of an event that was to be reviewed. False if its decision was wrong.

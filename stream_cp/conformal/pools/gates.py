@@ -63,6 +63,8 @@ class _Account(Struct, array_like=True):
     tried_at: float = 0.0
     tries: int = 0
     paused: int = 0
+    # The target that the limit was found for.
+    rate: float | None = None
 
 
 class Gate(Fixed):
@@ -79,7 +81,7 @@ class Gate(Fixed):
         # The limit is found again once the pool has seen `due` labels.
         self.limit = self.due = 0
         self._least_horizon = _LOSSES_TO_REPAY / self._rate / audit
-        self.account = _Account(self._least_horizon)
+        self.account = _Account(self._least_horizon, rate=self._rate)
 
     def limit_within(self, cap: int) -> int:
         return 0 if self.account.is_stopped else min(self.limit, cap)
@@ -105,7 +107,10 @@ class Gate(Fixed):
 
     def restore(self, state: Any) -> None:
         self.limit, self.due, *account = state
-        self.account = _Account(*account)
+        self.account = own = _Account(*account)
+        if (own.rate or self._rate) != self._rate:
+            self.due = 0
+        own.rate = self._rate
 
     def _stop_or_go(self, *, counts: bool) -> None:
         own = self.account
@@ -175,10 +180,12 @@ class CertifiedGate(Gate):
         """It goes by the pool alone."""
 
     def save(self) -> Any:
-        return [self.limit, self.due, self._certified]
+        return [self.limit, self.due, self._certified, self._rate, self._least_log_wealth]
 
     def restore(self, state: Any) -> None:
-        self.limit, self.due, self._certified = state
+        self.limit, self.due, self._certified, *terms = state
+        if terms and terms != [self._rate, self._least_log_wealth]:  # it was for another level or risk
+            self.due = 0
 
     def _find_limit(self, observations: NDArray[np.int64]) -> None:
         chances, signs = _chances(observations), _signs(observations)

@@ -48,10 +48,13 @@ def overdue(seen: Evidence) -> str | None:
     if worst is None:
         return _reports_that_stop(seen) or _only_alerts_labelled(seen)
     (missing, awaited, own, age), where, whose = worst
+    highest = (own.missed + missing) / (own.judged + missing)
+    harm = f"The error rate over {whose} could be as high as {highest:.1%}"
+    if seen.kind.defers and own.total_size < own.events:  # a deferred event is no error
+        harm = "The promise needs the label of every event with review"
     return (
         f"{missing:,.0f} of {awaited:,.0f} predictions{where} are overdue: they have no label after"
-        f" {_time(seen, min(age, seen.stats.wait))}. The error rate over {whose} could be as high as"
-        f" {(own.missed + missing) / (own.judged + missing):.1%}. {_why_unlabelled(seen, missing)}."
+        f" {_time(seen, min(age, seen.stats.wait))}. {harm}. {_why_unlabelled(seen, missing)}."
     )
 
 

@@ -86,7 +86,8 @@ def _to_even_out(seen: Evidence, worst: Slice) -> str:
     settings, kind = seen.config.calibration, seen.kind
     by_time = worst.by == "field" and worst.subject not in seen.config.monitor.slice_fields
     if worst.by == "class" and kind.defers:
-        return f"To limit that, set calibration.recall = {{ {json.dumps(worst.value)} = 0.95 }}."
+        level = next((each for each in (0.95, 0.99, 0.999) if 1 - each < worst.total.error_rate), 0.9999)
+        return f"To limit that, set calibration.recall = {{ {json.dumps(worst.value)} = {level} }}."
     if worst.by in ("class", "decided"):
         remedy = "To guarantee it for each class, set calibration.by_label = true."
     elif worst.by == "field" and not by_time:

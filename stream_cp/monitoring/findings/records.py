@@ -33,7 +33,8 @@ def lost(seen: Evidence) -> str | None:
     orphaned += summary.waiting_labels * (not seen.live)
     after_default = summary.overdue_labels * (seen.config.labels.default is not None)
     # Each variant's event may bring the label that they share.
-    repeated = summary.duplicate_labels - max(len(summary.variants) - 1, 0) * summary.joined_labels
+    shared = summary.joined_labels + summary.unaudited_labels * seen.kind.defers
+    repeated = summary.duplicate_labels - max(len(summary.variants) - 1, 0) * shared
     bad_labels = tally["rejected", "bad_label"]
     labels = seen.stats.labels + bad_labels
     events = summary.events + summary.duplicate_events

@@ -5,9 +5,11 @@ from math import floor, sqrt
 import numpy as np
 
 from stream_cp.counting.counts import Counts
+from stream_cp.kinds.values import as_class
 from stream_cp.monitoring.findings import labels
 from stream_cp.monitoring.findings.evidence import LATELY, Evidence, latest_cohorts
 from stream_cp.monitoring.slices import span_of
+from stream_cp.plurals import counted
 
 _FEWEST_REGIONS, _FEWEST_LABELS = 50, 500
 _COLD_SHARE, _WIDER, _FEWEST_ACTED = 0.25, 1.75, 0.01
@@ -17,8 +19,25 @@ _UNBOUNDED_SHARE, _FULL_SHARE = 0.1, 0.75
 
 def uninformative(seen: Evidence) -> str | None:
     if seen.kind.defers:
-        return _defers_all(seen)
+        return _lacks_a_class(seen) or _defers_all(seen) or _never_warm(seen)
     return _rule_nothing_out(seen) or _never_warm(seen) or _wider_than_the_labels(seen)
+
+
+def _lacks_a_class(seen: Evidence) -> str | None:
+    """Found if events go on being deferred after many labels, for want of those of a class in `recall`."""
+    latest, recall = latest_cohorts(seen.by_cohort, "events", LATELY), seen.config.calibration.recall
+    cold = 1 - latest.warm / max(latest.events, 1)
+    if not recall or cold < _COLD_SHARE or seen.total.labelled < 5 * LATELY:
+        return None
+    counts = {each.value: each.total.labelled for each in seen.slices if each.by == "class"}
+    name = min(map(as_class, recall), key=lambda each: counts.get(each, 0))
+    remedy = "Check its spelling, or lower its level"
+    if seen.config.events.groups and counts.get(name):
+        remedy = "Each group needs its own: use larger groups, or none"
+    return (
+        f"{cold:.0%} of the latest {latest.events:,.0f} events were deferred to warm up. The class {name!r}"
+        f" of calibration.recall has had {counted(round(counts.get(name, 0)), 'label')}. {remedy}."
+    )
 
 
 def _defers_all(seen: Evidence) -> str | None:
@@ -55,9 +74,10 @@ def _never_warm(seen: Evidence) -> str | None:
         or seen.config.calibration.by_label
     ):
         return None
+    fallback = "set calibration.fallback = true, or " * ("calibration.fallback" in seen.kind.config_keys())
     return (
         f"{cold:.0%} of the latest {latest.events:,.0f} regions are still warming up, as their groups have"
-        " too few labels: set calibration.fallback = true, or use larger groups."
+        f" too few labels: {fallback}use larger groups."
     )
 
 
