@@ -76,6 +76,23 @@ class Backtest:
         with as_value_errors(), saving.writing_to(os.fspath(path)):
             Path(path).expanduser().write_text(self._page, encoding="utf-8")
 
+    def plot(self, *, group: Any = None, variant: str | None = None, ax: Any = None) -> Any:
+        """Draws each event's interval or set and its label over time, and returns the Matplotlib axes.
+
+        Where there are several groups or variants, name one. `ax` is the axes to draw on, if not new ones.
+        """
+        from matplotlib import pyplot
+
+        from stream_cp.report import regions
+
+        table = self._table.all_columns()
+        if not table.keys() & {"lower", "set"}:
+            raise ValueError(f"task {self._stats.config.task} has no intervals or sets to plot: use report")
+        table = regions.only(regions.only(table, "variant", variant), "group", group)
+        ax = ax or pyplot.figure(figsize=(9, 3.5), layout="constrained").add_subplot()
+        regions.draw(table, ax)
+        return ax
+
     @cached_property
     def _page(self) -> str:
         from stream_cp.report.page import page  # Matplotlib takes a second to import

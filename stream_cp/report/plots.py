@@ -19,7 +19,7 @@ from stream_cp.monitoring.timeline import Point
 from stream_cp.plurals import counted
 from stream_cp.report import curves
 
-_LINE, _TARGET, _BAND, _DRIFT, _ERRORS = "#1f5fa8", "#57606a", "#dde3ea", "#b26a00", "#c62828"
+LINE, _TARGET, _BAND, _DRIFT, ERRORS = "#1f5fa8", "#57606a", "#dde3ea", "#b26a00", "#c62828"
 _STYLE = {
     "axes.spines.top": False,
     "axes.spines.right": False,
@@ -64,7 +64,7 @@ def _errors(totals: Point) -> Axes:
     axes = _with_band(curve)
     marks = [
         (totals.drift_alarms, "drift alarm", "D", _DRIFT, 5),
-        (totals.error_alarms, "error alarm", "x", _ERRORS, 4),
+        (totals.error_alarms, "error alarm", "x", ERRORS, 4),
     ]
     for alarms, name, marker, color, layer in marks:
         if len(at := np.flatnonzero(np.diff(alarms)) + 1):
@@ -89,7 +89,7 @@ def _coverage(totals: Point, target: float) -> Axes:
 def _levels(p_values: PValues, summary: Summary) -> Axes:
     axes = _axes("wanted coverage")
     axes.plot([0, 1], [0, 1], "--", color=_TARGET, linewidth=1)
-    axes.plot(*p_values.coverage(), color=_LINE, label="the pools, at each level")
+    axes.plot(*p_values.coverage(), color=LINE, label="the pools, at each level")
     if summary.error_rate is not None:
         wanted, observed = 1 - summary.target_error_rate, 1 - summary.error_rate
         axes.plot(wanted, observed, "o", color="black", markersize=5, label="the regions given")
@@ -105,7 +105,7 @@ def _levels(p_values: PValues, summary: Summary) -> Axes:
 def _curve(shares: Floats, rates: Floats, summary: Summary) -> Axes:
     axes = _axes("share acted on")
     axes.axhline(summary.target_error_rate, linestyle="--", color=_TARGET, linewidth=1)
-    axes.plot(shares, rates, color=_LINE, marker=_marker(shares), label="each fixed threshold")
+    axes.plot(shares, rates, color=LINE, marker=_marker(shares), label="each fixed threshold")
     if summary.acted and summary.error_rate is not None:
         share = summary.acted / summary.events
         axes.plot(share, summary.error_rate, "o", color="black", markersize=5, label="the decisions made")
@@ -119,7 +119,7 @@ def _curve(shares: Floats, rates: Floats, summary: Summary) -> Axes:
 
 def _size(totals: Point) -> Axes:
     axes, (events, means, counts) = _axes("events"), curves.rolling_size(totals)
-    axes.plot(events, means, color=_LINE, marker=_marker(events))
+    axes.plot(events, means, color=LINE, marker=_marker(events))
     axes.update_datalim([(totals.events[-1], 0)])
     axes.autoscale_view()
     axes.set_ylim(bottom=0)
@@ -131,7 +131,7 @@ def _with_band(curve: curves.Curve) -> Axes:
     axes = _axes(_JUDGED)
     axes.fill_between(curve.x, curve.low, curve.high, color=_BAND)
     axes.plot(curve.x, curve.target, "--", color=_TARGET, linewidth=1)
-    axes.plot(curve.x, curve.y, color=_LINE, marker=_marker(curve.x))
+    axes.plot(curve.x, curve.y, color=LINE, marker=_marker(curve.x))
     return axes
 
 
