@@ -46,13 +46,13 @@ CALLS = {
         "fallback=False, max_groups=1000, false_alarm_every=1000000000)"
     ),
     "ConformalForecaster": (
-        "(model, confidence_level=0.95, *, horizon, score='absolute', side='both', clip=None, "
+        "(model, confidence_level=0.95, *, horizon, score='absolute', side='both', clip=None, integer=False, "
         "never_empty=False, sharpen=False, smoothed=False, seed=0, freeze_after=10000000, pac_risk=None, "
         "window_size=None, adapt=None, step=None)"
     ),
     "ConformalRegressor": (
         "(regressor, confidence_level=0.95, *, schedule='doubling', max_pending=100000, score='absolute', "
-        "side='both', clip=None, never_empty=False, sharpen=False, smoothed=False, seed=0, "
+        "side='both', clip=None, integer=False, never_empty=False, sharpen=False, smoothed=False, seed=0, "
         "freeze_after=10000000, pac_risk=None, window_size=None, adapt=None, step=None, fallback=False, "
         "max_groups=1000, false_alarm_every=1000000000)"
     ),
@@ -63,7 +63,7 @@ CALLS = {
     ),
     "EmptyRate": "()",
     "IntervalCalibrator": (
-        "(confidence_level=0.95, *, score='absolute', side='both', clip=None, never_empty=False, "
+        "(confidence_level=0.95, *, score='absolute', side='both', clip=None, integer=False, never_empty=False, "
         "sharpen=False, smoothed=False, seed=0, freeze_after=10000000, pac_risk=None, window_size=None, "
         "adapt=None, step=None, fallback=False, max_groups=1000)"
     ),
@@ -280,6 +280,7 @@ CONFIG = {
     "calibration.by_label": False,
     "calibration.side": "both",
     "calibration.clip": None,
+    "calibration.integer": False,
     "calibration.never_empty": False,
     "calibration.smoothed": False,
     "calibration.seed": 0,
@@ -545,7 +546,7 @@ def test_arguments_are_kept_as_attributes(name):
 
 def test_the_members_of_a_backtest():
     result = stream_cp.replay(ROOT / "examples" / "deliveries.csv", {"task": "regression", **DELIVERIES})
-    assert {name for name in dir(result) if name[0] != "_"} == {"regions", "summary", "report"}
+    assert {name for name in dir(result) if name[0] != "_"} == {"regions", "summary", "report", "plot"}
 
 
 def test_the_members_of_the_results_that_have_no_public_class():

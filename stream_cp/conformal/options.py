@@ -162,6 +162,9 @@ class _IntervalsOnly(_OneLevel):
         config=tuple[float, float] | None,
         check=as_limits,
     )
+    integer: bool = option(
+        default=False, meaning="labels are whole numbers, so ends and quantiles are too", config=bool
+    )
 
 
 # A dataclass takes the fields of its last base first, so a kind's own options lead in its signature.

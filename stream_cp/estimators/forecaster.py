@@ -139,7 +139,7 @@ class ConformalForecaster(OneStream, base.Wrapper[Any], time_series.base.Forecas
         return intervals if with_interval else forecasts
 
     def learn_one(self, y: float, x: dict[Any, Any] | None = None, **kwargs: Any) -> None:
-        label = as_number(y, "y")
+        label = self._cp_machines[0].as_label(y, "y")
         ignores_features = isinstance(last_step(self.model), time_series.HoltWinters)
         used = None if ignores_features else x
         with self._cp_lock:

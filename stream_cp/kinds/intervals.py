@@ -11,7 +11,7 @@ from msgspec import UNSET, Meta, convert
 from stream_cp.conformal.columns import Array, Columns
 from stream_cp.conformal.machines.intervals import IntervalMachine, PredictionInterval, quantiles_of
 from stream_cp.conformal.scores.intervals import PLAIN_SCORES, SCALED_SCORES
-from stream_cp.conformal.values import LARGEST, as_number
+from stream_cp.conformal.values import LARGEST
 from stream_cp.kinds.base import Kind
 from stream_cp.kinds.values import LARGEST_FOR_A_MODEL, from_response, from_text
 
@@ -24,6 +24,7 @@ class Intervals(Kind[PredictionInterval]):
     A prediction is a number, or a map that adds what the score needs, such as a scale or two quantiles.
     """
 
+    template: IntervalMachine
     machine_type = IntervalMachine
     region_type = PredictionInterval
     column_types = Kind.column_types | {"lower": float, "upper": float, "prediction": float}
@@ -46,11 +47,14 @@ class Intervals(Kind[PredictionInterval]):
     def __init__(self, settings: Mapping[str, Any]) -> None:
         super().__init__(settings)
         self._largest_label = LARGEST_FOR_A_MODEL if settings["model.factory"] else LARGEST
-        self.plain_label_type = Annotated[float, Meta(ge=-self._largest_label, le=self._largest_label)]
+        self._integer = self.options["integer"]
+        limits = Meta(
+            ge=-self._largest_label, le=self._largest_label, multiple_of=1 if self._integer else None
+        )
+        self.plain_label_type = Annotated[float, limits]
         if not self.has_score_function:
             self.read_json_prediction = self.template.read
         if shares := settings["output.quantiles"]:
-            assert isinstance(self.template, IntervalMachine)
             self.template.check_has_distributions("output.quantiles")
             self.predict_options = {"quantiles": {str(share): Fraction(str(share)) for share in shares}}
 
@@ -65,9 +69,9 @@ class Intervals(Kind[PredictionInterval]):
         return super().read_json_predictions(values)
 
     def read_label(self, value: Any) -> float:
-        if type(value) is float and abs(value) <= self._largest_label:
+        if type(value) is float and abs(value) <= self._largest_label and not self._integer:
             return value
-        label = as_number(from_text(value), "label")
+        label = self.template.as_label(from_text(value))
         if abs(label) > self._largest_label:
             raise ValueError(f"a model's label must be within ±{self._largest_label:g}, not {label:g}")
         return label

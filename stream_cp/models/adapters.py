@@ -14,7 +14,7 @@ from stream_cp.conformal.machines.base import ConfidenceMachine, RegionT
 from stream_cp.conformal.machines.intervals import IntervalMachine, PredictionInterval
 from stream_cp.conformal.machines.sets import PredictionSet, SetMachine
 from stream_cp.conformal.scores.intervals import SCALED_SCORES
-from stream_cp.conformal.values import LARGEST, as_number, check_class, check_group
+from stream_cp.conformal.values import LARGEST, check_class, check_group
 from stream_cp.models.pipelines import last_step
 from stream_cp.models.scaled import WithScale
 
@@ -115,6 +115,7 @@ class RegressorAdapter(ModelAdapter[PredictionInterval]):
     """Turns a regressor's predictions into intervals."""
 
     _machine_type = IntervalMachine
+    _empty: IntervalMachine
 
     def for_learning(self, model: Any) -> Any:
         return WithScale(model) if self._options.get("score") in SCALED_SCORES else model
@@ -130,7 +131,7 @@ class RegressorAdapter(ModelAdapter[PredictionInterval]):
         return prediction
 
     def check_label(self, label: Any) -> None:
-        as_number(label, "label")
+        self._empty.as_label(label)
 
     def warming_up(self, prediction: Any, **request: Any) -> PredictionInterval:
         if prediction is None:

@@ -13,7 +13,7 @@ from stream_cp.conformal.arrays.columns import Codes, Column, Flags, Floats, Ind
 from stream_cp.conformal.arrays.floats import reach, scaled_ends
 from stream_cp.conformal.machines.intervals import IntervalMachine, PredictionInterval
 from stream_cp.conformal.scores.intervals import SCALED_SCORES
-from stream_cp.conformal.values import LARGEST, LEAST, as_limits
+from stream_cp.conformal.values import LARGEST, LEAST
 
 # Short of the limit, since an integer just past it would round to it.
 _LARGEST_PLAIN = LARGEST / 2
@@ -63,7 +63,7 @@ class IntervalBatch(Batch[PredictionInterval]):
         options = machine.options
         lower = np.full(self.size, -np.inf) if options.side == "upper" else self._ends(bounds[-1], -1)
         upper = np.full(self.size, np.inf) if options.side == "lower" else self._ends(bounds[0], 1)
-        self.lower, self.upper = self._trimmed(lower, upper, options)
+        self.lower, self.upper = self._trimmed(lower, upper, machine)
         return PredictionIntervals(self.size, lower=self.lower, upper=self.upper)
 
     def region(self, row: int, template: PredictionInterval, group: Hashable) -> PredictionInterval:
@@ -77,7 +77,8 @@ class IntervalBatch(Batch[PredictionInterval]):
         )
 
     def read_labels(self, machine: IntervalMachine, labels: Column) -> Floats | None:
-        return _numbers(labels)
+        numbers = _numbers(labels)
+        return None if numbers is not None and machine.options.integer and (numbers % 1).any() else numbers
 
     def scores(self, machine: Any, rows: Indices, labels: Floats) -> Floats:
         if (side := machine.options.side) != "both":
@@ -106,16 +107,19 @@ class IntervalBatch(Batch[PredictionInterval]):
         ends = direction * reach(direction * self.origins[direction], bounds)
         return ends + 0.0  # adding zero turns -0.0 into 0.0
 
-    def _trimmed(self, lower: Floats, upper: Floats, options: Any) -> tuple[Floats, Floats]:
-        """Applies `clip` and `never_empty`, as the machine does to one interval."""
+    def _trimmed(self, lower: Floats, upper: Floats, machine: IntervalMachine) -> tuple[Floats, Floats]:
+        """Applies `integer`, `clip` and `never_empty`, as the machine does to one interval."""
+        options, floor, ceiling = machine.options, machine._floor, machine._ceiling
+        if options.integer:
+            lower, upper = np.ceil(lower) + 0.0, np.floor(upper) + 0.0
         if (nothing := (lower == np.inf) | (upper == -np.inf)).any():
             lower[nothing], upper[nothing] = np.inf, -np.inf
-        floor, ceiling = as_limits(options.clip, "clip")
         if options.clip is not None:
             lower, upper = _max(lower, floor), _min(upper, ceiling)
         if options.never_empty:
             empty = lower > upper
-            lower[empty] = upper[empty] = _min(_max(self.centres[empty], floor), ceiling)
+            centres = np.rint(self.centres[empty]) + 0.0 if options.integer else self.centres[empty]
+            lower[empty] = upper[empty] = _min(_max(centres, floor), ceiling)
         return lower, upper
 
 

@@ -30,6 +30,7 @@ class PredictiveDistribution(PredictionInterval, frozen=True, eq=False, kw_only=
     _scores: NDArray[np.float64]
     _score: str
     _limits: tuple[float, float]
+    _integer: bool = False
 
     @property
     def _scoring(self) -> IntervalScore:
@@ -54,9 +55,15 @@ class PredictiveDistribution(PredictionInterval, frozen=True, eq=False, kw_only=
 
         From 0.5 up it is an upper bound, and below 0.5 a lower one. Too small a pool makes it infinite.
         """
-        scores = self._scores
+        scores, share = self._scores, as_share(q, "q")
         value = quantile(
-            self._scoring, self.prediction, self._basis, scores.item, len(scores), as_share(q, "q")
+            self._scoring,
+            self.prediction,
+            self._basis,
+            scores.item,
+            len(scores),
+            share,
+            integer=self._integer,
         )
         return min(max(value, self._limits[0]), self._limits[1])
 
@@ -77,5 +84,9 @@ class Distributions:
             copy = self._copies[stratum.key] = stratum.seen, (stratum.recent or stratum.kept).pool.to_array()
         limits = machine._floor, machine._ceiling
         return PredictiveDistribution(
-            *structs.astuple(interval), _scores=copy[1], _score=str(machine.options.score), _limits=limits
+            *structs.astuple(interval),
+            _scores=copy[1],
+            _score=str(machine.options.score),
+            _limits=limits,
+            _integer=machine._integer,
         )

@@ -12,7 +12,7 @@ from stream_cp.conformal.calibrators.constructors import HasIntervalOptions, wit
 from stream_cp.conformal.calibrators.distributions import Distributions, PredictiveDistribution
 from stream_cp.conformal.machines.intervals import IntervalMachine, PredictionInterval
 from stream_cp.conformal.options import IntervalOptions
-from stream_cp.conformal.values import LARGEST, LEAST, as_number, as_seconds, check_group
+from stream_cp.conformal.values import LARGEST, LEAST, as_seconds, check_group
 
 pickles.by_name(PredictionInterval)
 
@@ -31,6 +31,8 @@ class IntervalCalibrator(HasIntervalOptions, OneLabelCalibrator[PredictionInterv
         "upper" or "lower" gives that bound alone, and leaves the other end open.
     clip
         The least and the greatest possible label, such as `(0, None)`. A label outside them is a miss.
+    integer
+        Labels are whole numbers, and any other is refused. Ends and quantiles are rounded inward.
     never_empty
         Give the prediction itself in place of an empty interval.
 
@@ -108,10 +110,12 @@ class IntervalCalibrator(HasIntervalOptions, OneLabelCalibrator[PredictionInterv
 
     def update(self, region: PredictionInterval, label: Any) -> bool:
         """Learn the true label of an earlier prediction, and say whether its interval covered it."""
-        value = label if type(label) is float and LEAST <= label <= LARGEST else as_number(label, "label")
+        machine = self._cp_machine
+        is_plain = type(label) is float and LEAST <= label <= LARGEST and not machine._integer
+        value = label if is_plain else machine.as_label(label)
         try:
             self._cp_lock.acquire()
-            covered = self._cp_machine.update(region, value)[0]
+            covered = machine.update(region, value)[0]
             self._cp_repeats.note(region)  # only now, since an update that failed may be tried again
         finally:
             self._cp_lock.release()

@@ -13,7 +13,7 @@ from stream_cp.conformal.machines.base import ConfidenceMachine, Judgement, Stat
 from stream_cp.conformal.options import IntervalOptions, Share, check_each, names_of
 from stream_cp.conformal.pools.adaptation import AutoRadius, Offers
 from stream_cp.conformal.pools.settings import PoolSettings, auto_window
-from stream_cp.conformal.scores.intervals import interval_score, quantile
+from stream_cp.conformal.scores.intervals import interval_score, quantile, rounded_inward
 from stream_cp.conformal.sharpening.base import Sharpeners
 from stream_cp.conformal.sharpening.intervals import IntervalSharpener
 from stream_cp.conformal.values import as_limits, as_number
@@ -84,6 +84,11 @@ class IntervalMachine(ConfidenceMachine[PredictionInterval]):
         check_each(options)
         self.options: IntervalOptions
         self._floor, self._ceiling = as_limits(options.clip, "clip")
+        self._integer = options.integer
+        if options.integer:
+            self._floor, self._ceiling = rounded_inward(self._floor, self._ceiling)
+            if self._floor > self._ceiling:
+                raise ValueError(f"integer needs a whole number within clip, and {options.clip!r} has none")
         self._scoring = interval_score(options.score, options.side, self._floor, self._ceiling)
         super().__init__(options, PoolSettings(options, AutoRadius, tails=self._scoring.tails))
         if options.sharpen:
@@ -95,7 +100,13 @@ class IntervalMachine(ConfidenceMachine[PredictionInterval]):
         return self._scoring.read(prediction)
 
     def read_label(self, region: PredictionInterval, label: Any) -> float:
-        return as_number(label, "label")
+        return self.as_label(label)
+
+    def as_label(self, label: Any, name: str = "label") -> float:
+        number = as_number(label, name)
+        if self._integer and not number.is_integer():
+            raise ValueError(f"{name} must be a whole number, since integer is set, not {number!r}")
+        return number
 
     def predict(
         self,
@@ -113,7 +124,7 @@ class IntervalMachine(ConfidenceMachine[PredictionInterval]):
             if size < own.stands_until or own.renew_threshold():
                 # The usual case: the threshold is cached, so there is no draw, adaptation or second tail.
                 lower, upper = self._scoring.ends(centre, basis, own.bound, own.bound)
-                if self._floor < lower and lower <= upper and upper < self._ceiling:
+                if self._floor < lower and lower <= upper and upper < self._ceiling and not self._integer:
                     return PredictionInterval(
                         lower, upper, self.level.value, size, "calibrated", centre, 1.0, group, (), basis
                     )
@@ -217,27 +228,27 @@ class IntervalMachine(ConfidenceMachine[PredictionInterval]):
     ) -> dict[str, float]:
         stratum, scoring = self._strata.serving(group, None, None)[0], self._scoring
         pool = (stratum.recent or stratum.kept).pool
-        return {
-            name: self._clipped(quantile(scoring, centre, basis, pool.__getitem__, pool.size, share))
-            for name, share in shares.items()
-        }
+        at = partial(quantile, scoring, centre, basis, pool.__getitem__, pool.size, integer=self._integer)
+        return {name: self._clipped(at(share)) for name, share in shares.items()}
 
     def _trim(self, lower: float, upper: float, centre: float) -> tuple[float, float]:
-        """Applies `clip` and `never_empty`."""
+        """Applies `integer`, `clip` and `never_empty`."""
+        if self._integer:
+            lower, upper = rounded_inward(lower, upper)
         if self._floor < lower <= upper < self._ceiling:
             return lower, upper
         if lower == inf or upper == -inf:
             lower, upper = inf, -inf
         lower, upper = max(lower, self._floor), min(upper, self._ceiling)
         if lower > upper and self.options.never_empty:
-            lower = upper = self._clipped(centre)
+            lower = upper = self._clipped(round(centre, 0) + 0.0 if self._integer else centre)
         return lower, upper
 
     def _clipped(self, number: float) -> float:
         return self._floor if number < self._floor else self._ceiling if number > self._ceiling else number
 
     def _score_example(self, prediction: Any, label: Any) -> float:
-        return self._scoring.of(*self._scoring.read(prediction), as_number(label, "label"))
+        return self._scoring.of(*self._scoring.read(prediction), self.as_label(label))
 
     def _feed_back(self, region: PredictionInterval, label: float, score: float, weight: int) -> None:
         if not self._floor <= label <= self._ceiling:  # no threshold could reach further

@@ -31,7 +31,7 @@ def takes_plans(machine: ConfidenceMachine[Any]) -> bool:
     if not isinstance(machine, IntervalMachine):
         return False
     options = machine.options
-    is_shaped = options.clip or options.never_empty or options.smoothed or options.sharpen
+    is_shaped = options.clip or options.integer or options.never_empty or options.smoothed or options.sharpen
     return options.score == "absolute" and options.side == "both" and not is_shaped
 
 

@@ -8,7 +8,7 @@ import reprlib
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
 from fractions import Fraction
-from math import inf, isinf, nextafter
+from math import floor, inf, isinf, nextafter
 from typing import Any
 
 from stream_cp.conformal.scores.floats import last_where, reach
@@ -272,17 +272,31 @@ def quantile(
     score_at: Callable[[int], float],
     size: int,
     share: Fraction,
+    *,
+    integer: bool,
 ) -> float:
     """A quantile of the label, given a pool of signed scores by rank. It is an end of a one-sided interval.
 
-    That is the lower end below a share of one half, and otherwise the upper.
+    That is the lower end below a share of one half, and otherwise the upper. With `integer` it is rounded
+    inward, but not past the median, so that quantiles never cross.
     """
     is_upper = 2 * share.numerator >= share.denominator
     outside = share.denominator - share.numerator if is_upper else share.numerator
     if not (rank := (size + 1) * outside // share.denominator):  # counted from the outside
         return inf if is_upper else -inf
     bound = score_at(size - rank) if is_upper else -score_at(rank - 1)
-    return scoring.ends(centre, basis, bound, bound)[is_upper]
+    ends = scoring.ends(centre, basis, bound, bound)
+    if not integer:
+        return ends[is_upper]
+    lower, upper = rounded_inward(*ends)
+    if is_upper:
+        return upper
+    return min(lower, quantile(scoring, centre, basis, score_at, size, Fraction(1, 2), integer=True))
+
+
+def rounded_inward(lower: float, upper: float) -> tuple[float, float]:
+    """The least and the greatest whole number from `lower` to `upper`. They cross if there is none."""
+    return lower if isinf(lower) else float(-floor(-lower)), upper if isinf(upper) else float(floor(upper))
 
 
 def _field(prediction: Any, key: str) -> float:
