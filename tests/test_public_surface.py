@@ -63,9 +63,9 @@ CALLS = {
     ),
     "EmptyRate": "()",
     "IntervalCalibrator": (
-        "(confidence_level=0.95, *, score='absolute', side='both', clip=None, integer=False, never_empty=False, "
-        "sharpen=False, smoothed=False, seed=0, freeze_after=10000000, pac_risk=None, window_size=None, "
-        "adapt=None, step=None, fallback=False, max_groups=1000)"
+        "(confidence_level=0.95, *, score='absolute', side='both', clip=None, integer=False, "
+        "never_empty=False, sharpen=False, smoothed=False, seed=0, freeze_after=10000000, pac_risk=None, "
+        "window_size=None, adapt=None, step=None, fallback=False, max_groups=1000)"
     ),
     "Job": "(config, *, warm_start=None)",
     "MultiLabelCalibrator": (

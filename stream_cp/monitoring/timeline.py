@@ -7,7 +7,7 @@ import numpy as np
 
 from stream_cp.counting import counts
 from stream_cp.counting.breakdowns import Breakdown, Indices
-from stream_cp.counting.counts import FIELDS, FIRST_LABEL_FIELD, Counts
+from stream_cp.counting.counts import FIELDS, FIRST_LABEL_FIELD, Counts, Floats
 from stream_cp.counting.rows import EVENT, LABEL, Batch
 from stream_cp.engine.results import Results
 from stream_cp.engine.stats import Stats
@@ -64,6 +64,8 @@ class Timeline:
         self._stretches.counts = np.zeros((MAX_POINTS, 1, FIELDS))
         self._events, self._spacing = 0, 1
         self.first_time, self.last_time = inf, -inf
+        # The time of the event that ended each stretch.
+        self._ends: list[float] = []
         self.p_values = PValues()
         # With `events.variant`, the plots are of these.
         self.variants: dict[str, Timeline] = {}
@@ -97,12 +99,18 @@ class Timeline:
         fields = zip(self._first, gains, Point.of(latest), strict=True)
         return Point(*(np.concatenate([[first], first + gain, [last]]) for first, gain, last in fields))
 
+    def times(self) -> Floats:
+        """The time of each point of `totals`."""
+        ends = self._ends[: max(self._events - 1, 0) // self._spacing]
+        return np.array([self.first_time, *ends, self.last_time])
+
     def _add(self, batch: Batch) -> None:
         events, before = np.frombuffer(batch.events, EVENT), self._events
         self._events += len(events)
         while self._events > MAX_POINTS * self._spacing:
             self._stretches.regroup(np.arange(MAX_POINTS) // 2, MAX_POINTS)
-            self._spacing *= 2
+            self._spacing, self._ends = 2 * self._spacing, self._ends[1::2]
+        self._ends += events["time"][(-before - 1) % self._spacing :: self._spacing].tolist()
         self.first_time = float(events["time"].min(initial=self.first_time))
         self.last_time = float(events["time"].max(initial=self.last_time))
         self._count(before + np.arange(len(events)), 0, counts.of_events(events))

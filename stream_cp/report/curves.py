@@ -19,9 +19,9 @@ _MISSES_PER_WINDOW, _SIZES_PER_WINDOW = 5, 50
 
 
 class Curve(NamedTuple):
-    """A line, and at each of its points the target and the ends of the band."""
+    """A line, and at each of its points the target and the ends of the band. `at` indexes the totals."""
 
-    x: Floats
+    at: Indices
     y: Floats
     target: Floats
     low: Floats
@@ -32,7 +32,9 @@ def excess_misses(totals: Point) -> Curve:
     """The misses so far, less those that the target allows. The fields of `totals` are arrays."""
     targets = totals.expected / np.maximum(totals.judged, 1)
     allowed, (fewest, most) = targets * totals.trials, _bands(totals.trials, targets, comparisons=1)
-    return Curve(totals.judged, totals.failures - allowed, 0 * allowed, fewest - allowed, most - allowed)
+    return Curve(
+        np.arange(len(allowed)), totals.failures - allowed, 0 * allowed, fewest - allowed, most - allowed
+    )
 
 
 def rolling_coverage(totals: Point, target: float) -> tuple[Curve, Floats]:
@@ -44,14 +46,14 @@ def rolling_coverage(totals: Point, target: float) -> tuple[Curve, Floats]:
     fewest, most = _bands(within.trials, targets, comparisons=len(np.unique(start)))
     coverage, low, high = (1 - misses / within.trials for misses in (within.failures, most, fewest))
     coverage = np.clip(coverage, 0, 1)  # a correction can take back a miss from before the window
-    return Curve(totals.judged[end], coverage, 1 - targets, low, high), within.trials
+    return Curve(end, coverage, 1 - targets, low, high), within.trials
 
 
-def rolling_size(totals: Point) -> tuple[Floats, Floats, Floats]:
-    """For each rolling window: the events up to its end, its bounded regions' mean size, and their number."""
+def rolling_size(totals: Point) -> tuple[Indices, Floats, Floats]:
+    """For each rolling window: the point at its end, its bounded regions' mean size, and their number."""
     start, end = _windows(totals.bounded, fewest=_SIZES_PER_WINDOW)
     count = totals.bounded[end] - totals.bounded[start]
-    return totals.events[end], (totals.total_size[end] - totals.total_size[start]) / count, count
+    return end, (totals.total_size[end] - totals.total_size[start]) / count, count
 
 
 def _bands(trials: Floats, targets: Floats, comparisons: int) -> Floats:

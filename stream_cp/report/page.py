@@ -79,7 +79,11 @@ def _part(variant: str, stats: Stats, timeline: Timeline) -> dict[str, Any]:
         "plots": {
             name: b64encode(svg).decode()
             for name, svg in plots.draw(
-                totals, p_values, summary, curve(stats) if summary.curve else None
+                totals,
+                p_values,
+                summary,
+                curve(stats) if summary.curve else None,
+                timeline.times() if stats.timed else None,
             ).items()
         },
         "repeats": totals.judged[-1] - totals.trials[-1],

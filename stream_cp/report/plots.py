@@ -4,12 +4,14 @@ They hold no text from a user's data, so nothing in them needs escaping.
 """
 
 from io import BytesIO
+from typing import Any
 
 import numpy as np
-from matplotlib import style
+from matplotlib import dates, style
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter, MaxNLocator, PercentFormatter
+from numpy.typing import NDArray
 
 from stream_cp.counting.counts import Floats
 from stream_cp.monitoring.formatting import roughly
@@ -36,39 +38,65 @@ _STYLE = {
 # In inches. A plot fills half of the page, or the whole of a phone's width.
 _SIZE = 4.7, 2.35
 _JUDGED = "calibrated regions with a label"
+# Times further from 1970 than so many seconds are no real dates.
+_FARTHEST = 2**33
 
 
 def draw(
-    totals: Point, p_values: PValues, summary: Summary, curve: tuple[Floats, Floats] | None = None
+    totals: Point,
+    p_values: PValues,
+    summary: Summary,
+    curve: tuple[Floats, Floats] | None,
+    times: Floats | None,
 ) -> dict[str, bytes]:
     """The plots "errors", "coverage", "levels", "curve" and "size", as far as there is data for each.
 
-    The fields of `totals` are arrays along the stream.
+    The fields of `totals` are arrays along the stream, and so are `times` if it has them.
     """
-    plots = {}
+    plots, moments = {}, None if times is None else _as_dates(times)
+    judged, events = (totals.judged, totals.events) if moments is None else (moments, moments)
     with style.context(["default", _STYLE]):
         if totals.trials[-1] > totals.trials[0]:
-            plots["errors"] = _svg(_errors(totals))
-            plots["coverage"] = _svg(_coverage(totals, summary.target_error_rate))
+            plots["errors"] = _svg(_errors(totals, judged))
+            plots["coverage"] = _svg(_coverage(totals, judged, summary.target_error_rate))
         if p_values:
             plots["levels"] = _svg(_levels(p_values, summary))
         if curve:
             plots["curve"] = _svg(_curve(*curve, summary))
         if totals.bounded[-1] > totals.bounded[0]:
-            plots["size"] = _svg(_size(totals))
+            plots["size"] = _svg(_size(totals, events))
     return plots
 
 
-def _errors(totals: Point) -> Axes:
+def show_dates(axes: Axes) -> None:
+    """Labels the horizontal axis, whose values are datetimes."""
+    locator = dates.AutoDateLocator(minticks=3, maxticks=7)  # type: ignore[no-untyped-call]
+    axes.xaxis.set_major_locator(locator)
+    axes.xaxis.set_major_formatter(dates.ConciseDateFormatter(locator))  # type: ignore[no-untyped-call]
+    axes.set_xlabel("time (UTC)")
+
+
+def _as_dates(times: Floats) -> NDArray[Any] | None:
+    """None unless they advance along the stream. An event may be a little late, but none a stray."""
+    if not (abs(times) < _FARTHEST).all():
+        return None
+    latest = np.maximum.accumulate(times)
+    span = latest[-2] - latest[1]
+    if not (span >= 1 and (latest - times).max() <= span / 20 and latest[-1] - latest[0] <= 2 * span):
+        return None
+    return np.round(latest * 1e6).astype("M8[us]")
+
+
+def _errors(totals: Point, x: NDArray[Any]) -> Axes:
     curve = curves.excess_misses(totals)
-    axes = _with_band(curve)
+    axes = _with_band(curve, x)
     marks = [
         (totals.drift_alarms, "drift alarm", "D", _DRIFT, 5),
         (totals.error_alarms, "error alarm", "x", ERRORS, 4),
     ]
     for alarms, name, marker, color, layer in marks:
         if len(at := np.flatnonzero(np.diff(alarms)) + 1):
-            axes.plot(curve.x[at], curve.y[at], marker, color=color, markersize=5, label=name, zorder=layer)
+            axes.plot(x[at], curve.y[at], marker, color=color, markersize=5, label=name, zorder=layer)
             axes.legend(loc="best")
     axes.yaxis.set_major_locator(MaxNLocator(5, integer=True, steps=[1, 2, 5, 10]))
     axes.yaxis.set_major_formatter(lambda count, _: f"{count:+,.0f}" if count else "0")
@@ -76,9 +104,9 @@ def _errors(totals: Point) -> Axes:
     return axes
 
 
-def _coverage(totals: Point, target: float) -> Axes:
+def _coverage(totals: Point, x: NDArray[Any], target: float) -> Axes:
     curve, counts = curves.rolling_coverage(totals, target)
-    axes = _with_band(curve)
+    axes = _with_band(curve, x[curve.at])
     axes.margins(y=0.12)
     axes.set_ylim(max(axes.get_ylim()[0], -0.01), min(axes.get_ylim()[1], 1.005))
     axes.yaxis.set_major_formatter(lambda share, _: f"{100 * share:g}%")
@@ -117,21 +145,28 @@ def _curve(shares: Floats, rates: Floats, summary: Summary) -> Axes:
     return axes
 
 
-def _size(totals: Point) -> Axes:
-    axes, (events, means, counts) = _axes("events"), curves.rolling_size(totals)
-    axes.plot(events, means, color=LINE, marker=_marker(events))
-    axes.update_datalim([(totals.events[-1], 0)])
-    axes.autoscale_view()
+def _size(totals: Point, x: NDArray[Any]) -> Axes:
+    axes, (at, means, counts) = _along(x, "events"), curves.rolling_size(totals)
+    axes.plot(x[at], means, color=LINE, marker=_marker(means))
+    axes.plot(x[-1:], [0], alpha=0)  # so that the axis reaches the end
     axes.set_ylim(bottom=0)
     axes.set_title(f"mean of about {_typical_count(counts)} at a time")
     return axes
 
 
-def _with_band(curve: curves.Curve) -> Axes:
-    axes = _axes(_JUDGED)
-    axes.fill_between(curve.x, curve.low, curve.high, color=_BAND)
-    axes.plot(curve.x, curve.target, "--", color=_TARGET, linewidth=1)
-    axes.plot(curve.x, curve.y, color=LINE, marker=_marker(curve.x))
+def _along(x: NDArray[Any], unit: str) -> Axes:
+    """Axes for a plot along the stream. `x` has dates, or counts of `unit`."""
+    axes = _axes(unit)
+    if x.dtype.kind == "M":
+        show_dates(axes)
+    return axes
+
+
+def _with_band(curve: curves.Curve, x: NDArray[Any]) -> Axes:
+    axes = _along(x, _JUDGED)
+    axes.fill_between(x, curve.low, curve.high, color=_BAND)
+    axes.plot(x, curve.target, "--", color=_TARGET, linewidth=1)
+    axes.plot(x, curve.y, color=LINE, marker=_marker(curve.y))
     return axes
 
 

@@ -6,12 +6,11 @@ from itertools import chain
 from typing import Any
 
 import numpy as np
-from matplotlib import dates
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 from numpy.typing import NDArray
 
-from stream_cp.report.plots import ERRORS, LINE
+from stream_cp.report.plots import ERRORS, LINE, show_dates
 from stream_cp.report.terminal import printable
 
 Table = dict[str, NDArray[Any]]
@@ -38,9 +37,7 @@ def draw(table: Table, axes: Axes) -> None:
         order = np.argsort(table["time"], kind="stable")
         table = {name: values[order] for name, values in table.items()}
         x = np.round(table["time"] * 1e6).astype("M8[us]")
-        axes.xaxis.set_major_locator(locator := dates.AutoDateLocator())  # type: ignore[no-untyped-call]
-        axes.xaxis.set_major_formatter(dates.ConciseDateFormatter(locator))  # type: ignore[no-untyped-call]
-        axes.set_xlabel("time (UTC)")
+        show_dates(axes)
     else:
         x = np.arange(len(table["status"]))
         axes.xaxis.set_major_locator(MaxNLocator(integer=True))

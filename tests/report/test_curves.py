@@ -10,7 +10,8 @@ from tests.report.streams import labelled, replayed
 def drawn(errors, *settings, delay=0):
     stats, timeline = replayed(labelled(errors), *settings, delay=delay)
     totals = timeline.totals(stats)
-    return curves.excess_misses(totals), curves.rolling_coverage(totals, 0.1)[0]
+    both = curves.excess_misses(totals), curves.rolling_coverage(totals, 0.1)[0]
+    return [each._replace(at=totals.judged[each.at]) for each in both]  # so that `at` counts labels
 
 
 def leaves(curve):
@@ -43,5 +44,5 @@ def test_the_chance_of_ever_leaving_the_band_of_errors_is_as_the_caption_says():
 def test_a_stream_that_turns_bad_leaves_both_bands_only_after_it_has():
     errors = np.random.default_rng(0).normal(size=4_000) * np.repeat([1, 3], [3_000, 1_000])
     excess, rolling = drawn(errors)
-    assert 3_000 < excess.x[excess.y > excess.high][0] < 3_400
-    assert 3_000 < rolling.x[rolling.y < rolling.low][0] < 3_400
+    assert 3_000 < excess.at[excess.y > excess.high][0] < 3_400
+    assert 3_000 < rolling.at[rolling.y < rolling.low][0] < 3_400
