@@ -6,9 +6,10 @@ row t + delay.
 
 from bisect import bisect_left, insort
 from collections import deque
-from math import ceil, inf, log, sqrt
+from math import ceil, inf, log, pi, sqrt, tan
 
 import numpy as np
+import pandas as pd
 
 from tests.conformal.drifts import SKIPPED
 
@@ -88,6 +89,27 @@ def _mixture(experts):
     if not any(weights):
         weights = [each.prior for each in experts]
     return sum(weight * each.threshold for weight, each in zip(weights, experts, strict=True)) / sum(weights)
+
+
+def pid(scores, delay, target, rate):
+    """Angelopoulos, Candès and Tibshirani, Conformal PID Control for Time Series Prediction (2023).
+
+    It has the quantile tracker and the tangent integrator, and no scorecaster. A step is `rate` times the
+    range of the latest 100 scores. The rows that are not measured give it its start, and the integrator's
+    gain. Like `dtaci`, it gets the largest score so far where it asks for more.
+    """
+    gain, saturation = max(abs(scores[:SKIPPED])), 2 / pi * (1 - 1 / log(len(scores)))
+    latest = pd.Series(scores).rolling(100, min_periods=1)
+    steps = (rate * (latest.max() - latest.min())).tolist()
+    tracked, excess = float(np.quantile(scores[:SKIPPED], 1 - target)), 0.0
+    thresholds = [tracked] * delay
+    for row, score in enumerate(scores[:-delay].tolist()):
+        error = (score > thresholds[row]) - target
+        tracked, excess = tracked + steps[row] * error, excess + error
+        angle = excess * log(row + 1) / ((row + 1) * saturation)
+        thresholds.append(tracked + gain * (tan(angle) if abs(angle) < pi / 2 else angle * inf))
+    largest = np.append([gain] * delay, np.maximum.accumulate(abs(scores[:-delay])))
+    return np.clip(thresholds, -largest, largest)
 
 
 def mapie(method, predictions, labels, delay, target):

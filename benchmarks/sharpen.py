@@ -24,7 +24,10 @@ from tests.conformal.drifts import SKIPPED
 
 LEVEL, TARGET, DELAYS = 0.9, 0.1, (1, 24, 168)
 OURS = {"`auto`": {"adapt": "auto"}, "`sharpen`": {"sharpen": True}}
-METHODS = [*OURS, "DtACI", "SAOCP", "MAPIE EnbPI", "MAPIE ACI"]
+METHODS = [*OURS, "DtACI", "SAOCP", "PID, tuned", "MAPIE EnbPI", "MAPIE ACI"]
+PID_RATES = (0.001, 0.005, 0.01, 0.05, 0.1, 0.5, 1)
+# Streams of published forecasts have only the delay that those were made for.
+OWN_DELAYS = {"prices": (24,), "Delhi": (1,)}
 
 
 def boosted(frame, features, label, training, times=None):
@@ -44,6 +47,18 @@ def interval_streams(folder):
     yield "wine, shuffled", boosted(wines, wines.columns[:-1], "quality", 1_500)
     for name in ("calm", "seasons"):
         yield name, [(*row, 3_600.0 * hour) for hour, row in enumerate(drifts.numbers(name, 15_000))]
+    for market in ("np", "de"):
+        yield (
+            f"prices {market.upper()}",
+            _timed(pd.read_csv(folder / f"prices_{market}.csv.gz"), "prediction"),
+        )
+    for model in ("ar", "theta", "prophet", "transformer"):
+        yield f"Delhi {model}", _timed(pd.read_csv(folder / "delhi_forecasts.csv.gz"), model)
+
+
+def _timed(frame, prediction):
+    seconds = pd.to_datetime(frame["time"]).to_numpy().astype("M8[s]").astype(float)
+    return [*zip(frame[prediction], frame["label"], seconds.tolist(), strict=True)]
 
 
 def set_streams(folder):
@@ -68,14 +83,30 @@ def intervals(stream, delay):
     for method in (online.dtaci, online.saocp):
         radii = method(abs(labels - predictions), delay, TARGET)
         ends.append(((predictions - radii)[SKIPPED:], (predictions + radii)[SKIPPED:]))
-    ends += [online.mapie(method, predictions, labels, delay, TARGET) for method in ("enbpi", "aci")]
-    for lower, upper in ends:
-        outside = np.maximum(np.maximum(lower - labels[SKIPPED:], labels[SKIPPED:] - upper), 0)
-        yield outside == 0, np.mean(np.maximum(upper - lower, 0) + 2 / TARGET * outside)
+    yield from (_judged(labels, *each) for each in ends)
+    yield tuned_pid(predictions, labels, delay)
+    for method in ("enbpi", "aci"):
+        yield _judged(labels, *online.mapie(method, predictions, labels, delay, TARGET))
+
+
+def tuned_pid(predictions, labels, delay):
+    """The run with the lowest score in hindsight: of each rate, with one controller or one for each end."""
+    errors, runs = labels - predictions, []
+    for rate in PID_RATES:
+        radii = online.pid(abs(errors), delay, TARGET, rate)
+        apart = [online.pid(sign * errors, delay, TARGET / 2, rate) for sign in (-1, 1)]
+        for below, above in ((radii, radii), apart):
+            runs.append(_judged(labels, (predictions - below)[SKIPPED:], (predictions + above)[SKIPPED:]))
+    return min(runs, key=lambda run: run[1])
+
+
+def _judged(labels, lower, upper):
+    outside = np.maximum(np.maximum(lower - labels[SKIPPED:], labels[SKIPPED:] - upper), 0)
+    return outside == 0, np.mean(np.maximum(upper - lower, 0) + 2 / TARGET * outside)
 
 
 def sets(stream, delay):
-    """The same, with the mean set size. MAPIE has no online method for sets."""
+    """The same, with the mean set size. PID and MAPIE are only for intervals."""
     for options in OURS.values():
         judged = drifts.backtest(SetCalibrator(LEVEL, **options), stream, delay)
         yield np.array([label in region for region, label in judged]), drifts.set_size(judged)
@@ -90,7 +121,7 @@ def table(folder):
     print("| Stream | Delay |", " | ".join(METHODS), "|\n" + "|---" * (2 + len(METHODS)) + "|")
     for streams, run in ((interval_streams, intervals), (set_streams, sets)):
         for name, stream in streams(folder):
-            for delay in DELAYS:
+            for delay in OWN_DELAYS.get(name.split()[0], DELAYS):
                 results = [*run(stream, delay)]
                 cells = [
                     f"{covered.mean():.1%}, {size:.4g}".replace("inf", "unbounded")
