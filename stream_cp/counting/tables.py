@@ -59,12 +59,12 @@ class Served:
     """Some regions with their events, in the order that they were served."""
 
     def __init__(self, kind: Kind[Any], rows: Columns[Prediction], regions: Columns[Any]) -> None:
-        self._kind, self.rows, self.regions = kind, rows, regions
+        self.kind, self.rows, self.regions = kind, rows, regions
         self.is_warm = regions["status"] != "warming_up" if rows else _NONE
 
     @cached_property
     def sizes(self) -> Array:
-        return self._kind.sizes(self.regions) if self else _NONE
+        return self.kind.sizes(self.regions) if self else _NONE
 
     @classmethod
     def of(cls, kind: Kind[Any], rows: Sequence[Prediction]) -> Self:
@@ -79,7 +79,7 @@ class Served:
         return (
             self
             if len(kept) == len(self)
-            else type(self)(self._kind, self.rows.take(kept), self.regions.take(kept))
+            else type(self)(self.kind, self.rows.take(kept), self.regions.take(kept))
         )
 
     @property
@@ -103,7 +103,7 @@ class Judged:
         regions: Columns[Any],
         judgements: Judgements,
     ) -> None:
-        self._kind, self.rows, self.predictions, self.regions = kind, rows, predictions, regions
+        self.kind, self.rows, self.predictions, self.regions = kind, rows, predictions, regions
         self.judgements, self.covered, self.statuses = judgements, judgements.covered, judgements.statuses
         self.labels = rows["label"] if rows else _NONE
         # Whether it counts towards the error rate, which a deferred event does not either.
@@ -114,11 +114,11 @@ class Judged:
     @cached_property
     def targets(self) -> Array:
         """The error rate that each region promised its label."""
-        return self._kind.targets(self.regions, self.labels) if self else _NONE
+        return self.kind.targets(self.regions, self.labels) if self else _NONE
 
     @cached_property
     def interval_scores(self) -> Array:
-        return self._kind.interval_scores(self.regions, self.labels) if self else _NONE
+        return self.kind.interval_scores(self.regions, self.labels) if self else _NONE
 
     @classmethod
     def of(cls, kind: Kind[Any], rows: Sequence[Labelled]) -> Self:
@@ -134,7 +134,7 @@ class Judged:
         if len(kept := is_kept.nonzero()[0]) == len(self):
             return self
         tables = self.rows.take(kept), self.predictions.take(kept), self.regions.take(kept)
-        return type(self)(self._kind, *tables, Judgements._make(column[kept] for column in self.judgements))
+        return type(self)(self.kind, *tables, Judgements._make(column[kept] for column in self.judgements))
 
     def first(self) -> Self:
         """Those that replace no other."""

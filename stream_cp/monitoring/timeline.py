@@ -1,4 +1,4 @@
-"""What the report plots, collected as a stream goes: its running totals, its dates and its p-values."""
+"""What the report plots, collected as a stream goes: its running totals, dates, p-values and intervals."""
 
 from math import inf
 from typing import Any, NamedTuple
@@ -11,6 +11,7 @@ from stream_cp.counting.counts import FIELDS, FIRST_LABEL_FIELD, Counts, Floats
 from stream_cp.counting.rows import EVENT, LABEL, Batch
 from stream_cp.engine.results import Results
 from stream_cp.engine.stats import Stats
+from stream_cp.monitoring.latest import LatestIntervals
 from stream_cp.monitoring.p_values import PValues
 from stream_cp.monitoring.summary import Summary, without_repeats
 
@@ -66,7 +67,7 @@ class Timeline:
         self.first_time, self.last_time = inf, -inf
         # The time of the event that ended each stretch.
         self._ends: list[float] = []
-        self.p_values = PValues()
+        self.p_values, self.intervals = PValues(), LatestIntervals()
         # With `events.variant`, the plots are of these.
         self.variants: dict[str, Timeline] = {}
 
@@ -83,6 +84,10 @@ class Timeline:
             own._add(rows)
             for p_value in p_values:
                 own.p_values.add(p_value)
+        if (judged := results.judged) and judged.kind.has_intervals:
+            for variant in {*(variants := judged.predictions["variant"]).tolist()}:
+                own = self if variant is None else self.of_variant(variant)
+                own.intervals.add(judged.only(variants == variant))
 
     def of_variant(self, name: str) -> "Timeline":
         if name not in self.variants:

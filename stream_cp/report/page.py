@@ -79,13 +79,10 @@ def _part(variant: str, stats: Stats, timeline: Timeline) -> dict[str, Any]:
         "plots": {
             name: b64encode(svg).decode()
             for name, svg in plots.draw(
-                totals,
-                p_values,
-                summary,
-                curve(stats) if summary.curve else None,
-                timeline.times() if stats.timed else None,
+                totals, timeline, summary, curve(stats) if summary.curve else None, timed=stats.timed
             ).items()
         },
+        "intervals": timeline.intervals,
         "repeats": totals.judged[-1] - totals.trials[-1],
         "by_level": {level: p_values.coverage_at(level) for level in _QUOTED_LEVELS if p_values},
         "tables": coverage.tables(slices(stats)),

@@ -1,4 +1,4 @@
-"""The report's plots, as SVG: cumulative errors, rolling coverage, coverage at every level, and region size.
+"""The report's plots, as SVG: errors and coverage along the stream, coverage at every level, and regions.
 
 They hold no text from a user's data, so nothing in them needs escaping.
 """
@@ -7,7 +7,7 @@ from io import BytesIO
 from typing import Any
 
 import numpy as np
-from matplotlib import dates, style
+from matplotlib import style
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter, MaxNLocator, PercentFormatter
@@ -15,13 +15,15 @@ from numpy.typing import NDArray
 
 from stream_cp.counting.counts import Floats
 from stream_cp.monitoring.formatting import roughly
+from stream_cp.monitoring.latest import LatestIntervals
 from stream_cp.monitoring.p_values import PValues
 from stream_cp.monitoring.summary import Summary
-from stream_cp.monitoring.timeline import Point
+from stream_cp.monitoring.timeline import Point, Timeline
 from stream_cp.plurals import counted
-from stream_cp.report import curves
+from stream_cp.report import curves, regions
+from stream_cp.report.axes import ERRORS, LINE, as_dates, show_dates
 
-LINE, _TARGET, _BAND, _DRIFT, ERRORS = "#1f5fa8", "#57606a", "#dde3ea", "#b26a00", "#c62828"
+_TARGET, _BAND, _DRIFT = "#57606a", "#dde3ea", "#b26a00"
 _STYLE = {
     "axes.spines.top": False,
     "axes.spines.right": False,
@@ -38,22 +40,17 @@ _STYLE = {
 # In inches. A plot fills half of the page, or the whole of a phone's width.
 _SIZE = 4.7, 2.35
 _JUDGED = "calibrated regions with a label"
-# Times further from 1970 than so many seconds are no real dates.
-_FARTHEST = 2**33
 
 
 def draw(
-    totals: Point,
-    p_values: PValues,
-    summary: Summary,
-    curve: tuple[Floats, Floats] | None,
-    times: Floats | None,
+    totals: Point, timeline: Timeline, summary: Summary, curve: tuple[Floats, Floats] | None, *, timed: bool
 ) -> dict[str, bytes]:
-    """The plots "errors", "coverage", "levels", "curve" and "size", as far as there is data for each.
+    """The plots "errors", "coverage", "levels", "curve", "size" and "intervals", where each has data.
 
-    The fields of `totals` are arrays along the stream, and so are `times` if it has them.
+    The fields of `totals` are arrays along the stream.
     """
-    plots, moments = {}, None if times is None else _as_dates(times)
+    plots, p_values = {}, timeline.p_values
+    moments = _advancing(timeline.times()) if timed else None
     judged, events = (totals.judged, totals.events) if moments is None else (moments, moments)
     with style.context(["default", _STYLE]):
         if totals.trials[-1] > totals.trials[0]:
@@ -65,26 +62,23 @@ def draw(
             plots["curve"] = _svg(_curve(*curve, summary))
         if totals.bounded[-1] > totals.bounded[0]:
             plots["size"] = _svg(_size(totals, events))
+        if timeline.intervals:
+            plots["intervals"] = _svg(_intervals(timeline.intervals, timed=timed))
     return plots
 
 
-def show_dates(axes: Axes) -> None:
-    """Labels the horizontal axis, whose values are datetimes."""
-    locator = dates.AutoDateLocator(minticks=3, maxticks=7)  # type: ignore[no-untyped-call]
-    axes.xaxis.set_major_locator(locator)
-    axes.xaxis.set_major_formatter(dates.ConciseDateFormatter(locator))  # type: ignore[no-untyped-call]
-    axes.set_xlabel("time (UTC)")
-
-
-def _as_dates(times: Floats) -> NDArray[Any] | None:
-    """None unless they advance along the stream. An event may be a little late, but none a stray."""
-    if not (abs(times) < _FARTHEST).all():
-        return None
+def _advancing(times: Floats) -> NDArray[Any] | None:
+    """As dates, if they advance along the stream. An event may be a little late, but none a stray."""
     latest = np.maximum.accumulate(times)
-    span = latest[-2] - latest[1]
-    if not (span >= 1 and (latest - times).max() <= span / 20 and latest[-1] - latest[0] <= 2 * span):
+    if as_dates(latest) is None or (span := latest[-2] - latest[1]) <= 0:
         return None
-    return np.round(latest * 1e6).astype("M8[us]")
+    return as_dates(latest) if (latest - times).max() <= span / 20 and np.ptp(latest) <= 2 * span else None
+
+
+def _intervals(latest: LatestIntervals, *, timed: bool) -> Axes:
+    axes = _axes("")
+    regions.draw({name: each for name, each in latest.table().items() if timed or name != "time"}, axes)
+    return axes
 
 
 def _errors(totals: Point, x: NDArray[Any]) -> Axes:

@@ -1,4 +1,4 @@
-"""The picture of `Backtest.plot`: each event's region and label, along the stream."""
+"""Draws each event's region and label along the stream, for `Backtest.plot` and the report."""
 
 import reprlib
 from collections import Counter
@@ -10,7 +10,8 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 from numpy.typing import NDArray
 
-from stream_cp.report.plots import ERRORS, LINE, show_dates
+from stream_cp.conformal.values import LARGEST
+from stream_cp.report.axes import ERRORS, LINE, as_dates, show_dates
 from stream_cp.report.terminal import printable
 
 Table = dict[str, NDArray[Any]]
@@ -36,25 +37,35 @@ def draw(table: Table, axes: Axes) -> None:
     if "time" in table:
         order = np.argsort(table["time"], kind="stable")
         table = {name: values[order] for name, values in table.items()}
-        x = np.round(table["time"] * 1e6).astype("M8[us]")
+    if "time" in table and (x := as_dates(table["time"])) is not None:
         show_dates(axes)
     else:
-        x = np.arange(len(table["status"]))
+        x = np.arange(len(table["covered"]))
         axes.xaxis.set_major_locator(MaxNLocator(integer=True))
         axes.set_xlabel("event")
     rows, heights = (_sets if "set" in table else _intervals)(table, x, axes)
     is_covered, dot = np.ma.filled(table["covered"], False)[rows], 3 if len(x) < 2_000 else 1
     for chosen, name, color in ((is_covered, "covered", "black"), (~is_covered, "missed", ERRORS)):
         axes.plot(x[rows[chosen]], heights[chosen], ".", color=color, markersize=dot, label=f"label, {name}")
-    axes.legend(loc="lower left", bbox_to_anchor=(0, 1), ncols=4, frameon=False, markerscale=6 / dot)
+    axes.legend(
+        loc="lower left",
+        bbox_to_anchor=(0, 1),
+        ncols=4,
+        frameon=False,
+        columnspacing=1,
+        handlelength=1,
+        borderpad=0,
+        markerscale=6 / dot,
+    )
 
 
 def _intervals(table: Table, x: NDArray[Any], axes: Axes) -> tuple[NDArray[Any], NDArray[Any]]:
     """Draws the regions, and gives the row and the height of each label. An open end reaches the edge."""
     lower, upper, labels = table["lower"], table["upper"], np.ma.filled(table["label"], np.nan)
     values = np.concatenate([lower, upper, labels, table["prediction"]])
-    low, high = np.min(finite := values[np.isfinite(values)]), np.max(finite)
-    margin = 0.05 * (high - low) or 1.0
+    finite = values[np.isfinite(values)].clip(-LARGEST, LARGEST)
+    low, high = (finite.min(), finite.max()) if len(finite) else (0.0, 0.0)
+    margin = 0.05 * (high - low or abs(high) or 1.0)
     limits = low - margin, high + margin
     ends = np.clip(lower, *limits), np.clip(upper, *limits)
     axes.fill_between(x, *ends, where=lower <= upper, step="mid", color=_REGION, label="interval")

@@ -59,7 +59,7 @@ def test_chromium_finds_no_error_and_no_request(drifting, tmp_path):
 
 
 @pytest.mark.filterwarnings("error::RuntimeWarning")
-@pytest.mark.parametrize(("labels", "plots"), [([], 0), ([1, None], 1), ([1, 2], 4), ([0] * 9, 4)])
+@pytest.mark.parametrize(("labels", "plots"), [([], 0), ([1, None], 2), ([1, 2], 5), ([0] * 9, 5)])
 def test_a_short_stream_gets_the_plots_that_it_has_data_for(labels, plots):
     driver, timeline = with_timeline(labels)
     assert page(driver.operator.stats(), timeline, "short").count("<img") == plots
