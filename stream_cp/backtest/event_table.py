@@ -147,14 +147,15 @@ class RegionTable(EventTable):
     def _judged_decisions(self, asked: NDArray[Any]) -> tuple[NDArray[Any], "np.ma.MaskedArray[Any, Any]"]:
         """Each event's label, asked for or not, and whether its decision was right if it has both.
 
-        With `labels.default`, the labels that come unasked are all reports, so they judge nothing.
+        With `labels.default`, only labels of the other classes come unasked. That is a biased sample, so
+        those are shown and not judged.
         """
         labels, decisions, unasked = asked.copy(), self.column("decision"), self.numbering.unasked
         classes = {*decisions.tolist(), *labels.tolist()}
         spelt = {each: self.kind.match_label(each, classes, closed=False) for each in {*unasked.values()}}
         labels[[*unasked]] = [*map(spelt.__getitem__, unasked.values())]
-        fair = labels if self._config.labels.default is None else asked
-        lacks = np.equal(fair, np.array(None)) | np.equal(decisions, np.array(None))
+        unbiased = labels if self._config.labels.default is None else asked
+        lacks = np.equal(unbiased, np.array(None)) | np.equal(decisions, np.array(None))
         return labels, np.ma.MaskedArray(labels == decisions, lacks)
 
 

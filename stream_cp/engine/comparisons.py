@@ -17,7 +17,6 @@ from stream_cp.counting.tally import REVISED, Change, Key
 from stream_cp.counting.totals import Sums, Totals
 from stream_cp.engine.audit import auditor
 from stream_cp.engine.entries import pack
-from stream_cp.kinds import KINDS
 from stream_cp.kinds.base import Kind
 from stream_cp.state.store import Table
 
@@ -54,7 +53,7 @@ def combined(kind: Kind[Any], shared: Totals, by_variant: Mapping[str, Totals]) 
 def compare(judged: Judged, sizes: list[float], table: Table, config: Config, totals: Totals) -> None:
     """Counts a batch's outcomes beside the earlier ones of their ids."""
     ids, most = [row.record.id for row in judged.rows], config.labels.latest_ids
-    audit = auditor(config.labels.audit_fraction if KINDS[config.task].defers else 1, config.calibration.seed)
+    audit = auditor(config.labels.audit_fraction if judged.kind.defers else 1, config.calibration.seed)
     stored, new = table.get_many(ids), dict[str, Outcomes]()
     # Only these can be forgotten during the batch, so only for them must the table be up to date.
     at_risk = {*ids} if len(ids) >= most else {*islice(table.scan(), max(len(table) + len(ids) - most, 0))}

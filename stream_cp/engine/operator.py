@@ -202,7 +202,7 @@ class Operator:
     def begin_open(self, most: int) -> None:
         """Begins an open batch: `join_more` takes its records, at most so many, and `end_open` counts them.
 
-        Counting costs about the same for one record as for a hundred. Meanwhile use nothing else.
+        Counting costs about the same for one record as for a hundred. Until then, call no other method.
         """
         self._intake.begin_open(most, Log())
         self._plan(0)

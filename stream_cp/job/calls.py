@@ -1,6 +1,7 @@
 """Reads what a job is called with. Unlike a topic's consumer, it knows an event from a label beforehand."""
 
 from collections.abc import Iterator, Sequence
+from functools import partial
 from typing import Any
 
 from msgspec import Struct, structs
@@ -97,10 +98,7 @@ class Reader:
     def _for_labels_in(self, columns: Sequence[str]) -> Config:
         if not self._kind.takes_labels:
             raise UsageError(self._takes_no_labels)
-        labels = fitting.label_paths(
-            self._config,
-            lambda *paths: all(any(header.is_among(name, [path]) for name in columns) for path in paths),
-        )
+        labels = fitting.label_paths(self._config, partial(header.has_all, columns))
         return structs.replace(self._config, labels=labels)
 
     @property

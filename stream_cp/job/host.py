@@ -152,7 +152,7 @@ class Host:
 
     @contextmanager
     def _changing(self, *, to_read: bool = False) -> Iterator[Desk]:
-        """Hold the lock."""
+        """Gives the desk, restored if the last call failed halfway. The caller must hold the lock."""
         if self._process != os.getpid():
             raise RuntimeError(
                 "this job was made before its process forked, and a copy would get only some of the labels:"

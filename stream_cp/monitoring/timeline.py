@@ -96,9 +96,7 @@ class Timeline:
 
     def totals(self, latest: Stats) -> Point:
         """The points so far and one for `latest`, with an array in each field."""
-        sums = Counts.of(
-            self._stretches.counts[: max(self._events - 1, 0) // self._spacing, 0].cumsum(axis=0)
-        )
+        sums = Counts.of(self._stretches.counts[: self._past_stretches, 0].cumsum(axis=0))
         gains = [sums.events, sums.judged, sums.missed, sums.expected, sums.trials, sums.failures]
         gains += [sums.sized, sums.total_size, sums.drift_alarms, sums.error_alarms]
         fields = zip(self._first, gains, Point.of(latest), strict=True)
@@ -106,8 +104,12 @@ class Timeline:
 
     def times(self) -> Floats:
         """The time of each point of `totals`."""
-        ends = self._ends[: max(self._events - 1, 0) // self._spacing]
-        return np.array([self.first_time, *ends, self.last_time])
+        return np.array([self.first_time, *self._ends[: self._past_stretches], self.last_time])
+
+    @property
+    def _past_stretches(self) -> int:
+        """How many come before that of the latest event."""
+        return max(self._events - 1, 0) // self._spacing
 
     def _add(self, batch: Batch) -> None:
         events, before = np.frombuffer(batch.events, EVENT), self._events

@@ -103,7 +103,7 @@ class Output:
                 "turn": np.arange(first, self._turns),
                 "label": judged.labels,
                 "covered": np.where(judged.is_warm, judged.covered, np.array(None))
-                if "decision" in self._schema.names
+                if judged.kind.defers
                 else judged.covered,
                 "default": judged.rows["is_default"],
                 "interval_score": judged.interval_scores,

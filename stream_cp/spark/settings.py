@@ -1,6 +1,7 @@
 """Checks a config against a frame's columns on the driver, before Spark runs anything."""
 
 from collections.abc import Sequence
+from functools import partial
 
 from msgspec.structs import replace
 
@@ -47,10 +48,7 @@ def for_frame(source: ConfigSource, columns: Sequence[str], *, is_stored: bool) 
 
 def _fitted(config: Config, columns: Sequence[str]) -> Config:
     """A stream has no first records to guess from, so only the names of the columns count."""
-
-    def has(*paths: object) -> bool:
-        return all(any(header.is_among(name, [str(path)]) for name in columns) for path in paths)
-
+    has = partial(header.has_all, columns)
     events, usual, among = config.events, Events(), header.listed(columns)
     if not has(*events.ids):
         raise UsageError(

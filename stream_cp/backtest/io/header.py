@@ -128,3 +128,8 @@ def _paths(setting: Any) -> list[str]:
         setting = tuple(setting.values())
     paths = setting if isinstance(setting, tuple) else [setting]
     return [path for path in paths if path and path[0] != "@" and path != "*"]
+
+
+def has_all(names: Sequence[str], *paths: object) -> bool:
+    """Whether each of the paths reads one of these columns."""
+    return all(any(is_among(name, [str(path)]) for name in names) for path in paths)

@@ -13,6 +13,7 @@ import numpy as np
 from stream_cp.conformal.arrays import columns
 from stream_cp.conformal.arrays.batch import Batch, Regions
 from stream_cp.conformal.arrays.columns import Codes, Column, Flags, Floats, Predictions
+from stream_cp.conformal.machines.base import ConfidenceMachine
 from stream_cp.conformal.machines.intervals import IntervalMachine
 from stream_cp.conformal.machines.sets import SetMachine
 from stream_cp.conformal.mistakes import RepeatedUpdates
@@ -45,6 +46,11 @@ def predict_many(
     looped = regions_type._from_regions(machine, made)
     looped._built = dict(enumerate(made))
     return looped
+
+
+def calibrate_by_row(machine: ConfidenceMachine[Any], predictions: Any, labels: Any, groups: Any) -> None:
+    """`calibrate` for a machine that takes no arrays."""
+    machine.calibrate(columns.rows_of(predictions), columns.rows_of(labels), read_groups(groups))
 
 
 def update_many(

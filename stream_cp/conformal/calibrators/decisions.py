@@ -4,7 +4,7 @@ from collections.abc import Hashable, Iterable
 from typing import Any
 
 from stream_cp import pickles
-from stream_cp.conformal.arrays import calls, columns
+from stream_cp.conformal.arrays import calls
 from stream_cp.conformal.calibrators.base import Calibrator
 from stream_cp.conformal.calibrators.constructors import HasDecisionOptions, with_arguments_of
 from stream_cp.conformal.machines.decisions import Decision, DecisionMachine
@@ -54,9 +54,7 @@ class DecisionCalibrator(HasDecisionOptions, Calibrator[Any]):
     ) -> None:
         """Add history that the model was not trained on, labelled whatever the model said."""
         with self._cp_lock:
-            self._cp_machine.calibrate(
-                columns.rows_of(predictions), columns.rows_of(labels), calls.read_groups(groups)
-            )
+            calls.calibrate_by_row(self._cp_machine, predictions, labels, groups)
 
     def predict(self, prediction: Any, *, group: Hashable = None) -> Decision:
         """`prediction` is a map of probabilities, a list in the order of `classes`, or one number."""

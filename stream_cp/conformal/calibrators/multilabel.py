@@ -5,7 +5,7 @@ from fractions import Fraction
 from typing import Any
 
 from stream_cp import pickles
-from stream_cp.conformal.arrays import calls, columns
+from stream_cp.conformal.arrays import calls
 from stream_cp.conformal.calibrators.base import Calibrator
 from stream_cp.conformal.calibrators.constructors import HasMultiLabelOptions, with_arguments_of
 from stream_cp.conformal.machines.multilabel import MultiLabelMachine, MultiLabelSet
@@ -48,9 +48,7 @@ class MultiLabelCalibrator(HasMultiLabelOptions, Calibrator[PredictionSet]):
     ) -> None:
         """Add labelled history that the model was not trained on. A frame has a column for each class."""
         with self._cp_lock:
-            self._cp_machine.calibrate(
-                columns.rows_of(predictions), columns.rows_of(labels), calls.read_groups(groups)
-            )
+            calls.calibrate_by_row(self._cp_machine, predictions, labels, groups)
 
     def predict(
         self, prediction: Any, *, group: Hashable = None, confidence_level: float | Fraction | None = None
